@@ -1,0 +1,33 @@
+"""The errors that the library raises for its user."""
+
+from collections.abc import Iterable
+
+
+class Error(Exception):
+    """The base of every error that the library raises for its user."""
+
+
+class InvalidArgumentError(Error, ValueError):
+    """A workload, model, array or argument that breaks a rule."""
+
+
+class FormatError(Error):
+    """A file that cannot be read as what it should be."""
+
+
+class UnsupportedError(Error):
+    """Something meaningful that no chosen backend, or no importer, handles."""
+
+
+class BackendError(Error):
+    """A backend that is unavailable, or that failed to compile or run."""
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """The end of a message about an unknown name: the nearest known one, or else a list of them."""
+    from difflib import get_close_matches
+
+    names = {name.lower(): name for name in known}
+    if near := get_close_matches(word.lower(), names, n=1):
+        return f"did you mean {names[near[0]]!r}?"
+    return f"known: {', '.join(names.values())}" if names else "there are none"
