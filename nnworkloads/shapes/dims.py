@@ -1,0 +1,275 @@
+"""Dims: sizes that are not known until the arrays arrive, and arithmetic on them.
+
+A size is an `int` or a `Dim`. Every function here takes both, and static sizes take a short path.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+import operator
+from collections.abc import Callable, Iterable, Mapping
+from typing import NoReturn, SupportsIndex
+
+from nnworkloads.errors import InvalidArgumentError
+from nnworkloads.shapes import expressions as ex
+from nnworkloads.shapes.expressions import Expr, Symbol
+from nnworkloads.shapes.notation import show
+
+_FAR_BELOW = -(2**63)
+_BARE = "?"  # The key that every bare unnamed dim shares, which makes them equal as descriptions.
+_strangers = itertools.count(1)
+
+
+def _arithmetic(
+    op: Callable[[Expr, Expr], Expr], *, reflected: bool = False
+) -> Callable[[Dim, Dim | SupportsIndex], Size]:
+    def method(self: Dim, other: Dim | SupportsIndex) -> Size:
+        if not isinstance(other, Dim):
+            try:
+                other = operator.index(other)
+            except TypeError:
+                return NotImplemented  # type: ignore[no-any-return]
+        return combine(op, other, self) if reflected else combine(op, self, other)
+
+    return method
+
+
+def _dividing(op: Callable[[Expr, Expr], Expr]) -> Callable[[Expr, Expr], Expr]:
+    def checked(a: Expr, b: Expr) -> Expr:
+        if not b.terms and not b.const:
+            raise InvalidArgumentError(f"{show(a)} is divided by zero")
+        return op(a, b)
+
+    return checked
+
+
+class Dim:
+    """A dynamic size: named, unnamed, or an expression in other dims.
+
+    With no declared lower bound a dim is at least 1. `==` compares structure and ignores bounds. A bare `Dim()` only
+    describes an axis: it equals any other, but is never taken to be the same size.
+    """
+
+    __slots__ = ("expr",)
+    __array_ufunc__ = None  # NumPy integers hand their arithmetic over to us.
+
+    expr: Expr
+
+    def __init__(self, name: str | None = None, min: int | None = None, max: int | None = None) -> None:
+        if name is not None and not (isinstance(name, str) and name.isascii() and name.isidentifier()):
+            raise InvalidArgumentError(
+                f"{name!r} is not a dim name: use letters, digits and underscores, and don't start with a digit"
+            )
+        self.expr = _symbol(name or _BARE, min, max, named=name is not None)
+
+    @classmethod
+    def from_model(cls, name: str, min: int | None = None, max: int | None = None) -> Dim:
+        """A dim whose name comes from a model file, and may be any text."""
+        return _wrap(_symbol(name, min, max, named=True))
+
+    @classmethod
+    def at(cls, key: str, min: int | None = None, max: int | None = None) -> Dim:
+        """An unnamed dim that is identified by its position, such as "x[0]"."""
+        return _wrap(_symbol(key, min, max, named=False))
+
+    @property
+    def _own_symbol(self) -> Symbol | None:
+        atom = self.expr.atom
+        return atom if isinstance(atom, Symbol) else None
+
+    @property
+    def name(self) -> str | None:
+        return own.key if (own := self._own_symbol) and own.named else None
+
+    @property
+    def key(self) -> str | None:
+        """The name or position by which a size is given to it. Expressions and bare unnamed dims have none."""
+        return own.key if (own := self._own_symbol) and not _is_bare(self) else None
+
+    @property
+    def min(self) -> int:
+        """The least value. It is -2**63 for an expression with no lower bound, such as `5 - n`."""
+        lo = self.expr.interval[0]
+        return _FAR_BELOW if lo is None else lo
+
+    @property
+    def max(self) -> int | None:
+        return self.expr.interval[1]
+
+    @property
+    def declared(self) -> bool:
+        """Whether the user gave it a bound, and so claims that every size from `min` to `max` works."""
+        return own.declared if (own := self._own_symbol) else False
+
+    @property
+    def is_named(self) -> bool:
+        return self.name is not None
+
+    @property
+    def is_unnamed(self) -> bool:
+        return not own.named if (own := self._own_symbol) else False
+
+    __add__ = __radd__ = _arithmetic(ex.add)
+    __mul__ = __rmul__ = _arithmetic(ex.multiply)
+    __sub__ = _arithmetic(ex.subtract)
+    __rsub__ = _arithmetic(ex.subtract, reflected=True)
+    __floordiv__ = _arithmetic(_dividing(ex.floor_divide))
+    __rfloordiv__ = _arithmetic(ex.floor_divide, reflected=True)
+    __mod__ = _arithmetic(_dividing(ex.modulo))
+    __rmod__ = _arithmetic(ex.modulo, reflected=True)
+
+    def __neg__(self) -> Size:
+        return self * -1
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Dim) and self.expr == other.expr
+
+    def __hash__(self) -> int:
+        return hash(self.expr)
+
+    def _refuse(self, *_: object) -> NoReturn:
+        raise UnknownSizeError(
+            f"the size {self} is dynamic, so it has no value, order or truth yet; use its bounds, or give it a size"
+        )
+
+    __lt__ = __le__ = __gt__ = __ge__ = __bool__ = __int__ = _refuse
+
+    def __str__(self) -> str:
+        return show(self.expr)
+
+    __repr__ = __str__
+
+
+class UnknownSizeError(InvalidArgumentError, TypeError):
+    """A dynamic size, or a condition on one, was used where only a known value will do."""
+
+
+Size = int | Dim
+Shape = tuple[Size, ...]
+
+
+def _symbol(key: str, lo: int | None, hi: int | None, *, named: bool) -> Expr:
+    declared = lo is not None or hi is not None
+    try:
+        lo, hi = 1 if lo is None else operator.index(lo), None if hi is None else operator.index(hi)
+    except TypeError:
+        raise InvalidArgumentError(f"dim {key}: bounds are integers, not min={lo!r}, max={hi!r}") from None
+    if lo < 0 or (hi is not None and hi < lo):
+        raise InvalidArgumentError(f"dim {key}: bounds need 0 <= min <= max, but min={lo}, max={hi}")
+    return ex.symbol(key, (lo, hi), named=named, declared=declared)
+
+
+def _wrap(expr: Expr) -> Dim:
+    dim = Dim.__new__(Dim)
+    dim.expr = expr
+    return dim
+
+
+def _is_bare(size: Size) -> bool:
+    if not isinstance(size, Dim):
+        return False
+    atom = size.expr.terms[0][0][0]
+    return isinstance(atom, Symbol) and atom.key == _BARE and not atom.named
+
+
+def to_expr(size: Size) -> Expr:
+    """The algebra's view of a size. A bare unnamed dim is a new symbol each time, as it may be any size each time."""
+    if not isinstance(size, Dim):
+        return ex.constant(operator.index(size))
+    if _is_bare(size):
+        return ex.symbol(f"{_BARE}{next(_strangers)}", size.expr.interval, named=False, declared=size.declared)
+    return size.expr
+
+
+def from_expr(expr: Expr) -> Size:
+    return _wrap(expr) if expr.terms else expr.const
+
+
+def combine(op: Callable[[Expr, Expr], Expr], a: Size, b: Size) -> Size:
+    """Applies an operation of the algebra to two sizes."""
+    result = from_expr(op(to_expr(a), to_expr(b)))
+    return anonymous(result) if _is_bare(a) or _is_bare(b) else result
+
+
+def is_static(size: Size) -> bool:
+    return not isinstance(size, Dim)
+
+
+def is_dynamic(size: Size) -> bool:
+    return isinstance(size, Dim)
+
+
+def is_named(size: Size) -> bool:
+    return isinstance(size, Dim) and size.is_named
+
+
+def is_unnamed(size: Size) -> bool:
+    return isinstance(size, Dim) and size.is_unnamed
+
+
+def static_value(size: Size) -> int | None:
+    return None if isinstance(size, Dim) else size
+
+
+def dim_name(size: Size) -> str | None:
+    return size.name if isinstance(size, Dim) else None
+
+
+def bounds(size: Size) -> tuple[int, int | None]:
+    """The least and the greatest value, or None if there is no greatest."""
+    return (size.min, size.max) if isinstance(size, Dim) else (size, size)
+
+
+def minimum(a: Size, b: Size) -> Size:
+    return combine(ex.minimum, a, b) if isinstance(a, Dim) or isinstance(b, Dim) else min(a, b)
+
+
+def maximum(a: Size, b: Size) -> Size:
+    return combine(ex.maximum, a, b) if isinstance(a, Dim) or isinstance(b, Dim) else max(a, b)
+
+
+def ceil_div(a: Size, b: Size) -> Size:
+    return (a + b - 1) // b if isinstance(b, Dim) and b.min > 0 else -(-a // b)
+
+
+def product(sizes: Iterable[Size]) -> Size:
+    return math.prod(sizes)  # type: ignore[type-var]
+
+
+def symbols(size: Size) -> dict[str, Dim]:
+    """The dims that a size is made of, by key."""
+    if not isinstance(size, Dim) or _is_bare(size):
+        return {}
+    return {atom.key: _wrap(ex.of_atom(atom)) for atom in size.expr.atoms() if isinstance(atom, Symbol)}
+
+
+def substitute(size: Size, mapping: Mapping[str, Size]) -> Size:
+    """The size with some or all of its dims replaced."""
+    if not isinstance(size, Dim) or _is_bare(size):
+        return size
+    try:
+        return ex.evaluate(size.expr, mapping)  # type: ignore[arg-type]
+    except (KeyError, UnknownSizeError):
+        used = {key: mapping[key] for key in symbols(size) if key in mapping}
+    if not used:
+        return size
+    result = from_expr(ex.substitute(size.expr, {key: to_expr(value) for key, value in used.items()}))
+    if any(map(_is_bare, used.values())):
+        return anonymous(result)
+    return result
+
+
+def identified(size: Size, key: str) -> Size:
+    """A bare unnamed dim as the dim at `key`, with the same bounds. Any other size is returned as it is."""
+    if not isinstance(size, Dim) or not _is_bare(size):
+        return size
+    lo, hi = size.expr.interval
+    return _wrap(ex.symbol(key, (max(lo or 0, 0), hi), named=False, declared=size.declared))
+
+
+def anonymous(size: Size) -> Size:
+    """A size that mentions an unnamed dim as a bare unnamed dim with its interval. Others are returned as they are."""
+    if not isinstance(size, Dim) or all(dim.is_named for dim in symbols(size).values()):
+        return size
+    return _wrap(ex.symbol(_BARE, size.expr.interval, named=False, declared=size.declared))
