@@ -3,7 +3,9 @@
 import importlib.util
 import os
 import platform
+import shutil
 import subprocess
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -120,3 +122,15 @@ def board():
 def armnn_host():
     """The x86-64 sysroot that has Arm NN."""
     return Remote(unpacked("ARMNN_HOST").programs())
+
+
+@pytest.fixture(scope="session")
+def oracle(tmp_path_factory):
+    """Arm NN's own validator."""
+    unpacked("ARMNN_HOST")
+    if not (shutil.which("cmake") and shutil.which("c++")):
+        pytest.skip("the oracle needs CMake and a C++ compiler")
+    from tools.oracle.process import Oracle, build
+
+    with closing(Oracle(build(tmp_path_factory.mktemp("oracle")))) as running:
+        yield running

@@ -1,0 +1,1 @@
+"""Compares our validation with Arm NN's own. Run `python -m tools.oracle --help` in the checkout."""
