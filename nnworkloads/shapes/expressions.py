@@ -326,7 +326,7 @@ def _never_above(a: Expr, b: Expr) -> bool:
 
 def _operands(op: str, exprs: Iterable[Expr]) -> list[Expr]:
     """The operands of an associative operation: flattened, sorted and without repeats."""
-    flat = {arg for e in exprs for arg in (atom.args if (atom := e.atom) and atom.op == op else (e,))}
+    flat = {arg for e in exprs for arg in (e.atom.args if e.atom and e.atom.op == op else (e,))}
     return sorted(flat, key=lambda arg: (not arg.terms, arg.spelling))
 
 
