@@ -14,6 +14,8 @@ from nnworkloads.shapes import intervals
 from nnworkloads.shapes.caps import CAPS
 from nnworkloads.shapes.intervals import Interval
 
+_TERMS_PER_LEVEL = 16  # What a level of nesting counts for, so that the cap comes well before Python's stack ends.
+
 
 class Atom(str):
     """A factor that a polynomial cannot express: a symbol, or an operation on expressions.
@@ -25,6 +27,7 @@ class Atom(str):
     args: tuple[Expr, ...] = ()
     interval: Interval
     weight = 1  # The terms in its tree.
+    depth = 0
 
 
 class Symbol(Atom):
@@ -82,6 +85,10 @@ class Expr:
                     yield from arg.atoms()
 
 
+def _enforce_cap(terms: int) -> None:
+    CAPS.enforce("expression_terms", terms, "a dim expression")
+
+
 def constant(value: int) -> Expr:
     return Expr((), value, (value, value))
 
@@ -99,10 +106,11 @@ def of_atom(atom: Atom) -> Expr:
 def _operation(op: str, args: tuple[Expr, ...], interval: Interval) -> Expr:
     if intervals.is_point(interval):
         return constant(interval[0] or 0)
-    weight = len(args) + sum(atom.weight for arg in args for monomial, _ in arg.terms for atom in monomial)
-    CAPS.enforce("expression_terms", weight, "a dim expression")
+    inner = [atom for arg in args for monomial, _ in arg.terms for atom in monomial]
+    weight, depth = len(args) + sum(atom.weight for atom in inner), 1 + max(atom.depth for atom in inner)
+    _enforce_cap(max(weight, depth * _TERMS_PER_LEVEL))
     atom = Atom(f"{op}({','.join(arg.spelling for arg in args)})")
-    atom.op, atom.args, atom.interval, atom.weight = op, args, interval, weight
+    atom.op, atom.args, atom.interval, atom.weight, atom.depth = op, args, interval, weight, depth
     return of_atom(atom)
 
 
@@ -111,7 +119,7 @@ def polynomial(terms: Terms, const: int = 0) -> Expr:
     const += terms.get((), 0)
     interval = _sum_interval(kept, const)
     if len(kept) > 1:
-        CAPS.enforce("expression_terms", sum(atom.weight for m, _ in kept for atom in m), "a dim expression")
+        _enforce_cap(sum(atom.weight for m, _ in kept for atom in m))
         interval = intervals.overlap(interval, _relaxed_interval(kept, const))
     return Expr(tuple(kept), const, interval)
 
@@ -167,7 +175,22 @@ def add(a: Expr, b: Expr) -> Expr:
     terms = dict(a.terms)
     for monomial, coefficient in b.terms:
         terms[monomial] = terms.get(monomial, 0) + coefficient
-    return _within(polynomial(terms, a.const + b.const), intervals.add(a.interval, b.interval))
+    total = _without_remainders(polynomial(terms, a.const + b.const))
+    return _within(total, intervals.add(a.interval, b.interval))
+
+
+def _without_remainders(a: Expr) -> Expr:
+    """Spells `x % d` as `x - d*(x//d)` where terms then cancel. So padding h by `-h % 7` gives `7*((h + 6)//7)`."""
+    for monomial, coefficient in a.terms:
+        if divisor := static_divisor(monomial, "%"):
+            x = monomial[0].args[0]
+            terms = {**a.all_terms(), monomial: 0}
+            for part, factor in ((x, coefficient), (_divide_by_int(x, divisor), -coefficient * divisor)):
+                for inner, count in part.all_terms().items():
+                    terms[inner] = terms.get(inner, 0) + count * factor
+            if len((spelled := polynomial(terms)).terms) < len(a.terms):
+                return spelled
+    return a
 
 
 def subtract(a: Expr, b: Expr) -> Expr:
@@ -177,7 +200,7 @@ def subtract(a: Expr, b: Expr) -> Expr:
 def multiply(a: Expr, b: Expr) -> Expr:
     if not a.terms or not b.terms:
         return scale(a, b.const) if a.terms else scale(b, a.const)
-    CAPS.enforce("expression_terms", len(a.terms) * len(b.terms), "a dim expression")
+    _enforce_cap(len(a.terms) * len(b.terms))
     terms: Terms = {}
     right = b.all_terms().items()
     for m, c in a.all_terms().items():
@@ -256,8 +279,8 @@ def _modulo_int(a: Expr, divisor: int) -> Expr:
         return scale(_modulo_int(scale(a, -1), -divisor), -1) if divisor else a
     for monomial, coefficient in a.terms:
         if (inner := static_divisor(monomial, "%")) and inner * coefficient % divisor == 0:
-            dropped = subtract(monomial[0].args[0], of_atom(monomial[0]))
-            return _modulo_int(add(a, scale(dropped, coefficient)), divisor)
+            others = polynomial({**a.all_terms(), monomial: 0})
+            return _modulo_int(add(others, scale(monomial[0].args[0], coefficient)), divisor)
     half = (divisor - 1) // 2  # Coefficients nearest to zero, so that -x stays -x.
     rest = {m: (c + half) % divisor - half for m, c in a.terms}
     common = gcd(divisor, *rest.values())
@@ -310,7 +333,7 @@ def _exact_quotient(a: Expr, b: Expr) -> Expr | None:
         if factor is None or left:
             return None
         quotient[factor] = count
-        CAPS.enforce("expression_terms", len(quotient), "a dim expression")
+        _enforce_cap(len(quotient))
         for monomial, coefficient in divisor.items():
             term = tuple(sorted(monomial + factor))
             rest[term] = rest.get(term, 0) - coefficient * count

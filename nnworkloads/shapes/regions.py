@@ -1,0 +1,230 @@
+"""The sizes at which a list of conditions holds, in a form that is simple to read and to search."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from itertools import islice, product
+from math import lcm, prod
+
+import numpy as np
+
+from nnworkloads.errors import FormatError
+from nnworkloads.shapes import expressions as ex
+from nnworkloads.shapes import grids, intervals, linear
+from nnworkloads.shapes.conditions import Among, Condition, Joined, Truth, all_of, among, any_of, conjuncts
+from nnworkloads.shapes.dims import Dim
+from nnworkloads.shapes.expressions import Expr
+from nnworkloads.shapes.grids import Values
+from nnworkloads.shapes.size_sets import SizeSet
+
+_MOST_CASES = 256  # Residue classes to prove one by one.
+_MOST_POINTS = 1 << 19  # Sizes to try one by one.
+_MOST_DIMS = 32  # NumPy's limit on the axes of a grid.
+_MOST_FACTS = 24  # Other conditions to draw on, so that the cost stays linear in their number.
+
+
+class Region:
+    """Conditions, rewritten without changing the sizes at which they hold together.
+
+    Each dim has the exact set of sizes that the conditions on it alone leave. A dim that an equation gives in terms of
+    others is replaced everywhere. The rest, which tie dims together or could not be solved, stay as they are.
+    """
+
+    def __init__(self, conditions: Iterable[Truth], dims: Mapping[str, Dim]) -> None:
+        self.dims = dims
+        self.sets = {key: SizeSet((dim.expr.interval,)) for key, dim in dims.items()}
+        self.solved: dict[str, Expr] = {}
+        self.unsolved: list[Condition] = []
+        self.is_empty = False  # True only if that is proved.
+        self._sources: dict[str, list[Condition]] = {key: [] for key in dims}
+        self._changed = False
+        for condition in conditions:
+            self._add(condition)
+        self._changed = True
+        while self._changed and self.unsolved and not self.is_empty:
+            self._changed = False
+            self._simplify()
+        self.is_empty = self.is_empty or any(members.first is None for members in self.sets.values())
+        if self.unsolved and not self.is_empty and (points := self.every_point(self.tied)):
+            self.is_empty = not self.passing(points).any()
+
+    @property
+    def tied(self) -> list[str]:
+        """The dims that the unsolved conditions mention."""
+        return list({key: None for condition in self.unsolved for key in condition.symbols})
+
+    def conditions(self) -> tuple[Condition, ...]:
+        """The description of a region that is not empty."""
+        truths: list[Truth] = []
+        for key, sources in self._sources.items():
+            if sources:
+                described = self.sets[key].describe(self.dims[key])
+                truths += sources if described is None else [described]
+        truths += [among(ex.subtract(self.dims[key].expr, value), ((0, 0),)) for key, value in self.solved.items()]
+        parts = (conjuncts(truth) for truth in (*truths, *self.unsolved) if isinstance(truth, Condition))
+        return tuple(dict.fromkeys(condition for part in parts for condition in part))
+
+    def every_point(self, keys: Sequence[str]) -> dict[str, Values] | None:
+        """A grid of all the sizes that these dims can take, if they are few enough to try."""
+        if len(keys) > _MOST_DIMS or any(self.sets[key].last is None for key in keys):
+            return None
+        axes, room = {}, _MOST_POINTS
+        for key in keys:
+            axes[key] = list(islice(self.sets[key].ascending(), room + 1))
+            if not (room := room // max(len(axes[key]), 1)):
+                return None
+        return grids.grid({key: grids.as_values(sizes) for key, sizes in axes.items()})
+
+    def passing(self, points: Mapping[str, Values]) -> grids.Mask:
+        """Where the unsolved conditions hold."""
+        mask = np.ones(np.broadcast_shapes(*(values.shape for values in points.values())), dtype=bool)
+        for condition in self.unsolved:
+            mask &= grids.truth(condition, points)
+        return mask
+
+    def _add(self, truth: Truth) -> None:
+        if not isinstance(truth, Condition):
+            self.is_empty |= not truth
+            return
+        for condition in conjuncts(truth):
+            key, *others = condition.symbols
+            if not others and (narrowed := self.sets[key].where(condition)) is not None:
+                self.sets[key] = narrowed
+                self._sources[key].append(condition)
+                self._changed = True
+            else:
+                self.unsolved.append(condition)
+
+    def _simplify(self) -> None:
+        """Restates each unsolved condition in the light of the others, the latest first."""
+        self.is_empty = any(members.first is None for members in self.sets.values())
+        merged, self.unsolved = all_of(*self.unsolved), []
+        self._add(merged)
+        for condition in self.unsolved[::-1]:
+            if self.is_empty or any(self.sets[key].first is None for key in condition.symbols):
+                self.is_empty = True
+                return
+            place = self.unsolved.index(condition)
+            del self.unsolved[place]
+            simpler: Truth = condition
+            with suppress(FormatError):  # Too large to reason about, so it stays a condition.
+                simpler = self._restate(condition)
+            if simpler != condition:
+                self._add(simpler)
+                self._changed = True
+            elif self._eliminate(condition):
+                return
+            else:
+                self.unsolved.insert(place, condition)
+
+    def _eliminate(self, condition: Condition) -> bool:
+        """If the condition gives one dim in terms of others, moves all that is known of that dim over to them."""
+        choices = []
+        for key, value in _isolations(condition):
+            in_bounds = among(value, (self.dims[key].expr.interval,))
+            choices.append(((in_bounds is True, not self.dims[key].declared, key), value, in_bounds))
+        if not choices:
+            return False
+        (_, _, key), value, in_bounds = max(choices, key=lambda choice: choice[0])
+        try:
+            moved = [known.rewrite({key: value}) for known in (*self._sources[key], *self.unsolved)]
+            self.solved = {other: ex.substitute(expr, {key: value}) for other, expr in self.solved.items()}
+        except FormatError:
+            return False
+        self.solved[key], self._sources[key], self.unsolved, self._changed = value, [], [], True
+        for truth in (in_bounds, *moved):
+            self._add(truth)
+        return True
+
+    def _restate(self, condition: Condition) -> Truth:
+        sets = {key: self.sets[key] for key in condition.symbols}
+        pinned = {key: members.first for key, members in sets.items() if members.first == members.last}
+        if pinned:
+            return condition.substitute({key: size or 0 for key, size in pinned.items()})
+        if (points := self.every_point(list(sets))) is not None:
+            mask = grids.truth(condition, points)
+            if mask.all() or not mask.any():
+                return bool(mask.any())
+        if (decided := self._decide_parts(condition)) != condition:
+            return decided
+        return self._by_residues(condition)
+
+    def _decide_parts(self, condition: Condition) -> Truth:
+        """The condition without the comparisons that the rest of the region decides."""
+        if isinstance(condition, Joined):
+            return (all_of if condition.needs_all else any_of)(*map(self._decide_parts, condition.parts))
+        assert isinstance(condition, Among)
+        key, *others = condition.symbols
+        if not others and (members := self.sets[key].where(condition)) is not None:
+            if members.first is None:
+                return False
+            rest = among(condition.expr, intervals.complement(condition.values))
+            if isinstance(rest, Condition) and (failing := self.sets[key].where(rest)) and failing.first is None:
+                return True
+        spans = {key: (self.sets[key].first or 0, self.sets[key].last) for key in condition.symbols}
+        if isinstance(
+            decided := condition.rewrite({key: _stepped(key, *span, 1) for key, span in spans.items()}), bool
+        ):
+            return decided
+        facts = [fact for fact in self.unsolved[:_MOST_FACTS] if isinstance(fact, Among)]
+        known = [(fact.expr, intervals.hull(fact.values)) for fact in facts]
+        keys = {key for fact in (condition, *facts) for key in fact.symbols}
+        known += [(self.dims[key].expr, (self.sets[key].first, self.sets[key].last)) for key in sorted(keys)]
+        for verdict, ruled_out in ((False, condition.values), (True, intervals.complement(condition.values))):
+            if all(linear.contradictory([*known, (condition.expr, interval)]) for interval in ruled_out):
+                return verdict
+        return condition
+
+    def _by_residues(self, condition: Condition) -> Truth:
+        """Puts `period*k + residue` for each dim, which clears the divisions, and tries to decide every such case."""
+        periods = dict.fromkeys(condition.symbols, 1)
+        for leaf in condition.leaves():
+            _find_periods(leaf.expr, 1, periods)
+        if not 1 < max(periods.values()) <= _MOST_CASES:
+            return condition
+        classes = {key: self.sets[key].residue_classes(period) for key, period in periods.items()}
+        if prod(map(len, classes.values())) > _MOST_CASES:
+            return condition
+        holding = []
+        for case in product(*classes.values()):
+            verdict = condition.rewrite({key: _stepped(key, *span, periods[key]) for key, span in zip(periods, case)})
+            if isinstance(verdict, Condition):
+                return condition
+            if verdict:
+                holding.append([first % period for (first, _), period in zip(case, periods.values())])
+        if len(holding) in (0, prod(map(len, classes.values()))):
+            return bool(holding)
+        residues = [set(column) for column in zip(*holding)]
+        if prod(map(len, residues)) != len(holding):
+            return condition
+        remainders = (ex.modulo(self.dims[key].expr, ex.constant(period)) for key, period in periods.items())
+        return all_of(*map(among, remainders, (intervals.union((r, r) for r in found) for found in residues)))
+
+
+def _stepped(key: str, first: int, last: int | None, step: int) -> Expr:
+    """The sizes from `first` to `last` in steps, counted from 0: then intervals can see that `h*w >= h`."""
+    if first == last:
+        return ex.constant(first)
+    count = ex.symbol(key, (0, None if last is None else (last - first) // step), named=True, declared=False)
+    return ex.shift(ex.scale(count, step), first)
+
+
+def _find_periods(expr: Expr, outer: int, periods: dict[str, int]) -> None:
+    for monomial, _ in expr.terms:
+        for atom in monomial:
+            if isinstance(atom, ex.Symbol):
+                periods[atom.key] = lcm(periods[atom.key], outer)
+            divisor = ex.static_divisor((atom,)) or ex.static_divisor((atom,), "%") or 1
+            for arg in atom.args:
+                _find_periods(arg, outer * divisor, periods)
+
+
+def _isolations(condition: Condition) -> Iterator[tuple[str, Expr]]:
+    """The ways to read the condition as `dim == an expression in other dims`."""
+    if isinstance(condition, Among) and len(condition.values) == 1 and intervals.is_point(condition.values[0]):
+        zero = ex.shift(condition.expr, -(condition.values[0][0] or 0))
+        atoms = list(zero.atoms())
+        for (atom, *others), count in zero.terms:
+            if isinstance(atom, ex.Symbol) and not others and abs(count) == 1 and atoms.count(atom) == 1:
+                yield atom.key, ex.subtract(ex.of_atom(atom), ex.scale(zero, count))
