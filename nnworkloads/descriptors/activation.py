@@ -1,0 +1,3 @@
+"""Activation operators."""
+
+__all__: list[str] = []

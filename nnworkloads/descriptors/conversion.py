@@ -1,0 +1,3 @@
+"""Conversion operators."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Convolution operators."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Creation operators."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Detection operators."""
+
+__all__: list[str] = []

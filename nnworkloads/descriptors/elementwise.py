@@ -1,0 +1,3 @@
+"""Elementwise operators."""
+
+__all__: list[str] = []

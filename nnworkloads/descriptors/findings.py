@@ -1,0 +1,197 @@
+"""What validation finds, as data, and the verdict that follows from it."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from attrs import evolve, field, frozen
+
+from nnworkloads.errors import InvalidArgumentError
+from nnworkloads.shapes.binding import look_up
+from nnworkloads.shapes.choice import Choice
+from nnworkloads.shapes.conditions import Condition
+from nnworkloads.shapes.dims import Dim, Size
+from nnworkloads.shapes.proofs import solve
+from nnworkloads.shapes.tensor import TensorInfo
+
+
+class Code(Choice):
+    """The kinds of finding. Programs may rely on these."""
+
+    INPUT_COUNT = "input-count"
+    OUTPUT_COUNT = "output-count"
+    DATA_TYPE = "data-type"
+    TYPE_MISMATCH = "type-mismatch"
+    RANK = "rank"
+    UNKNOWN_RANK = "unknown-rank"
+    SHAPE_MISMATCH = "shape-mismatch"
+    OUTPUT_SHAPE = "output-shape"
+    BROADCAST = "broadcast"
+    ELEMENT_COUNT = "element-count"
+    DIVISIBILITY = "divisibility"
+    EMPTY = "empty"
+    TOO_LARGE = "too-large"
+    AXIS = "axis"
+    PARAMETER = "parameter"
+    PARAMETER_LENGTH = "parameter-length"
+    OUT_OF_BOUNDS = "out-of-bounds"
+    WINDOW = "window"
+    GROUPS = "groups"
+    SCALE = "scale"
+    ZERO_POINT = "zero-point"
+    PER_AXIS = "per-axis"
+    QUANTIZATION_MISMATCH = "quantization-mismatch"
+    BIAS_SCALE = "bias-scale"
+    ACCUMULATOR_OVERFLOW = "accumulator-overflow"
+    NOT_IN_ARMNN = "not-in-armnn"
+    NOT_VALIDATED = "not-validated"
+    MODEL_FILE = "model-file"
+
+
+class Severity(Choice):
+    ERROR = "error"  # It has no meaning on any runtime.
+    LIMIT = "limit"  # It is meaningful, but Arm NN does not accept it.
+    WARNING = "warning"  # It runs, but probably not as its author meant.
+    NOTE = "note"
+
+
+class Verdict(Choice):
+    VALID = "valid"
+    CONDITIONAL = "conditional"
+    INVALID = "invalid"
+
+
+@frozen(kw_only=True)
+class Finding:
+    """One fault or remark. With `unless`, it applies only at the sizes where that condition fails."""
+
+    code: Code
+    severity: Severity
+    message: str
+    operator: str | None = None
+    layer: str | None = None
+    layer_index: int | None = None
+    tensor: str | None = None
+    tensor_info: TensorInfo | None = None
+    port: tuple[str, int] | None = None  # ("input", 0)
+    expected: Any = None
+    actual: Any = None
+    hint: str | None = None
+    unless: Condition | None = None
+    sizes: Mapping[str, int] | None = field(default=None, hash=False)  # Sizes at which it really fails.
+    remark: str | None = None
+
+    def __str__(self) -> str:
+        place = [] if self.operator is None else [self.operator]
+        if self.layer is not None:
+            number = "" if self.layer_index is None else f" {self.layer_index}"
+            place = [f"layer{number} {quoted(self.layer)} ({self.operator})"]
+        if self.tensor is not None:
+            place.append(f"{self.port[0] if self.port else 'tensor'} {quoted(self.tensor)} {self.tensor_info or ''}")
+        lines = [f"{self.severity}[{self.code}] {', '.join(place)}".rstrip(), self.message, self.remark]
+        return "\n  ".join(line for line in [*lines, self.hint and f"hint: {self.hint}"] if line)
+
+    def as_dict(self) -> dict[str, Any]:
+        """The finding in JSON's types."""
+        names = "code severity message operator layer layer_index tensor tensor_info expected actual hint sizes remark"
+        return {name: _plain(getattr(self, name)) for name in names.split()}
+
+
+def printable(text: str) -> str:
+    """Text from a model, with whatever could steer a terminal spelt out."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def quoted(name: str) -> str:
+    return f'"{printable(name)}"'
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    is_json = value is None or type(value) in (int, bool) or (type(value) is float and value - value == 0)
+    return value if is_json else str(value)
+
+
+@frozen
+class Report:
+    """All findings, and the conditions on dynamic dims under which nothing else is wrong."""
+
+    findings: tuple[Finding, ...] = ()
+    conditions: tuple[Condition, ...] = ()
+    dims: Mapping[str, Size] = field(factory=dict, repr=False, hash=False)
+
+    @classmethod
+    def of(cls, findings: Iterable[Finding], dims: Mapping[str, Size]) -> "Report":
+        """Settles the errors that depend on sizes: each is disproved, confirmed with a size, or left a condition."""
+        settled: list[Finding] = []
+        open_: dict[Condition, Finding] = {}
+        for finding in findings:
+            if finding.unless is None:
+                settled.append(finding)
+            elif finding.severity is Severity.ERROR:
+                open_.setdefault(finding.unless, finding)
+            else:
+                settled.append(evolve(finding, remark=f"unless {finding.unless}"))
+        if not open_:
+            return cls(tuple(settled), (), dims)
+        solution, sources = solve(list(open_)), list(open_.values())
+        refuted = [evolve(sources[r.index], sizes=r.sizes, remark=r.remark) for r in solution.refutations]
+        return cls((*refuted, *settled), solution.conditions, dims)
+
+    @property
+    def errors(self) -> tuple[Finding, ...]:
+        return tuple(finding for finding in self.findings if finding.severity is Severity.ERROR)
+
+    @property
+    def limits(self) -> tuple[Finding, ...]:
+        return tuple(finding for finding in self.findings if finding.severity is Severity.LIMIT)
+
+    @property
+    def verdict(self) -> Verdict:
+        return Verdict.INVALID if self.errors else Verdict.CONDITIONAL if self.conditions else Verdict.VALID
+
+    def holds_for(self, sizes: Mapping[str, int]) -> bool:
+        """Whether everything is right at these sizes. Dims that no condition mentions may be left out."""
+        bound: dict[str, int] = {}
+        admissible = all(error.unless is not None for error in self.errors)
+        for key, size in sizes.items():
+            dim = look_up(key, self.dims)
+            if isinstance(dim, Dim) and dim.key is not None:
+                admissible &= bound.setdefault(dim.key, size) == size
+                admissible &= dim.min <= size and (dim.max is None or size <= dim.max)
+            elif isinstance(dim, int):
+                admissible &= dim == size
+        if not admissible:
+            return False
+        refuted = [error.unless for error in self.errors if error.unless is not None]
+        truths = [condition.substitute(bound) for condition in (*refuted, *self.conditions)]
+        if any(truth is False for truth in truths):
+            return False
+        if missing := {key for truth in truths if isinstance(truth, Condition) for key in truth.symbols}:
+            raise InvalidArgumentError(f"the conditions also depend on {', '.join(sorted(missing))}; give a size")
+        return True
+
+    def raise_if_invalid(self, *, limits: bool = False) -> None:
+        if faults := self.errors + (self.limits if limits else ()):
+            raise ValidationError("\n".join(map(str, faults)), self)
+
+    def as_dict(self) -> dict[str, Any]:
+        return {
+            "verdict": str(self.verdict),
+            "findings": [finding.as_dict() for finding in self.findings],
+            "conditions": [str(condition) for condition in self.conditions],
+        }
+
+    def __str__(self) -> str:
+        conditions = [f"  on condition that {printable(str(condition))}" for condition in self.conditions]
+        return "\n".join([*map(str, self.findings), str(self.verdict), *conditions])
+
+
+class ValidationError(InvalidArgumentError):
+    """An invalid workload or model. `report` has the findings."""
+
+    def __init__(self, message: str, report: Report | None = None) -> None:
+        super().__init__(message)
+        self.report = report or Report()

@@ -1,0 +1,3 @@
+"""Indexing operators."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Joining operators."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Matmul operators."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Normalization operators."""
+
+__all__: list[str] = []

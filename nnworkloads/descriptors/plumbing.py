@@ -1,0 +1,3 @@
+"""Plumbing operators."""
+
+__all__: list[str] = []

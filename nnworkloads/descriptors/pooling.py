@@ -1,0 +1,3 @@
+"""Pooling operators."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Recurrent operators."""
+
+__all__: list[str] = []

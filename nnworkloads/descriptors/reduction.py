@@ -1,0 +1,3 @@
+"""Reduction operators."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Reshaping operators."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Resize operators."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Signal operators."""
+
+__all__: list[str] = []

@@ -1,0 +1,1 @@
+"""Backends: their protocol and registry, and the sessions that route layers to them."""

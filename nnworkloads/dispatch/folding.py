@@ -1,0 +1,31 @@
+"""Computes, once, the layers whose results do not depend on a run's inputs."""
+
+import numpy as np
+from attrs import evolve
+
+from nnworkloads.dispatch.backend import Options
+from nnworkloads.dispatch.registry import get_backend
+from nnworkloads.graph.graph import Graph, Tensor
+from nnworkloads.shapes.dims import Dim
+
+
+def fold_constants(graph: Graph) -> Graph:
+    """The static graph with such layers replaced by constants, as the reference backend defines them."""
+    constants: dict[Tensor, Tensor] = {}
+    kept = []
+    for layer in graph.layers:
+        inputs = tuple(constants.get(tensor, tensor) for tensor in layer.inputs)
+        if all(t.elements is not None and Dim not in map(type, t.elements.flat) for t in layer.outputs):
+            values = [np.array(tensor.elements, tensor.info.dtype.numpy) for tensor in layer.outputs]
+        elif (
+            all(tensor.info.value is not None for tensor in inputs)
+            and all(tensor.info.is_static for tensor in layer.outputs)
+            and not (reference := get_backend("CpuRef.numpy")).declines(layer := evolve(layer, inputs=inputs))
+        ):
+            values = list(reference.compile(Graph((), layer.outputs, (layer,)), Options())())
+        else:
+            kept.append(layer)
+            continue
+        for tensor, value in zip(layer.outputs, values):
+            constants[tensor] = Tensor(tensor.name, tensor.info.with_value(value))
+    return graph.with_layers(kept, constants)

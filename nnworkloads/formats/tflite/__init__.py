@@ -1,0 +1,1 @@
+"""TFLite: `file` and `writer` handle the container, and `operators` has one row for each builtin."""

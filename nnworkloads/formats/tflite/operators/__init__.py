@@ -1,0 +1,7 @@
+"""The operator table. Each module registers the rows of one family, for reading and for writing."""
+
+from importlib import import_module
+from pkgutil import iter_modules
+
+for _module in iter_modules(__path__):
+    import_module(f"{__name__}.{_module.name}")

@@ -1,0 +1,1 @@
+"""Graphs of validated workloads: building, checking and rewriting them."""

@@ -1,0 +1,31 @@
+"""The whole-graph check."""
+
+from collections.abc import Iterator
+
+from attrs import evolve
+
+from nnworkloads.descriptors.findings import Finding, Report
+from nnworkloads.errors import InvalidArgumentError
+from nnworkloads.graph.graph import Graph, Layer
+
+
+def check(graph: Graph) -> Report:
+    """Every fault of the graph, and the conditions on its dynamic dims."""
+    if not isinstance(graph, Graph):
+        raise InvalidArgumentError(f"expected a Graph, from nw.load or nw.GraphBuilder, not {type(graph).__name__}")
+    return Report.of([*graph.findings, *_layer_findings(graph)], graph.dims)
+
+
+def _layer_findings(graph: Graph) -> Iterator[Finding]:
+    for layer in graph.layers:
+        # An input that an earlier fault left unknown is no fault of this layer.
+        if layer.findings and not any(not t.info.has_rank and t in graph.producers for t in layer.inputs):
+            yield from (_located(finding, layer) for finding in layer.findings)
+
+
+def _located(finding: Finding, layer: Layer) -> Finding:
+    tensor = finding.tensor
+    if finding.port is not None:
+        side, index = finding.port
+        tensor = (layer.inputs if side == "input" else layer.outputs)[index].name
+    return evolve(finding, layer=layer.name, layer_index=layer.index, tensor=tensor)

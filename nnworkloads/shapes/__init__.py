@@ -1,0 +1,1 @@
+"""Dims, proofs about them, data types and tensor descriptions."""
