@@ -53,6 +53,11 @@ class QueueDescriptor:
             cls._more_ports = code.co_varnames[code.co_argcount] if code.co_flags & CO_VARARGS else None
             cls._required_ports = len(cls._ports) - len(cls.rule.__defaults__ or ())
 
+    @classmethod
+    def port_names(cls) -> tuple[str, ...]:
+        """Every named input port that the operator can have."""
+        return cls._ports
+
     def port_name(self, index: int) -> str:
         return self._ports[index] if index < len(self._ports) else f"{self._more_ports or 'input'}{index}"
 
@@ -165,3 +170,13 @@ class QueueDescriptor:
         defaults = {field.name: field.default for field in attrs.fields(type(self))}
         given = [f"{name}={value!r}" for name, value in self.parameters.items() if value != defaults[name]]
         return f"{type(self).__name__}({', '.join(given)})"
+
+
+def all_descriptors() -> dict[str, type[QueueDescriptor]]:
+    """Every operator by name, a vendor's own too."""
+    found, pending = {}, [QueueDescriptor]
+    for cls in pending:
+        pending += cls.__subclasses__()
+        if hasattr(cls, "rule") and cls.__name__.endswith("QueueDescriptor") and not cls.name.startswith("_"):
+            found[cls.name] = cls
+    return dict(sorted(found.items()))

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeAlias
 
 from nnworkloads.errors import InvalidArgumentError, suggest
-from nnworkloads.shapes.dims import Dim, Size, symbols
+from nnworkloads.shapes.dims import Dim, Size, identified, symbols
 from nnworkloads.shapes.tensor import TensorInfo
 
 DimRanges: TypeAlias = Mapping[str, int | tuple[int, int | None]]
@@ -20,10 +20,7 @@ def identify(name: str, info: TensorInfo) -> TensorInfo:
     """Makes each bare dim the unknown `name[axis]`, so that no two are taken for the same size."""
     if info.is_static or not any(map(is_bare, info.shape)):
         return info
-    return info.with_shape(
-        Dim.at(f"{name}[{axis}]", *_declared(size)) if isinstance(size, Dim) and is_bare(size) else size
-        for axis, size in enumerate(info.shape)
-    )
+    return info.with_shape(identified(size, f"{name}[{axis}]") for axis, size in enumerate(info.shape))
 
 
 def dims_of(infos: Iterable[TensorInfo]) -> dict[str, Dim]:
