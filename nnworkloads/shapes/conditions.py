@@ -11,12 +11,12 @@ from typing import NoReturn
 from attrs import frozen
 
 from nnworkloads.errors import InvalidArgumentError
-from nnworkloads.shapes import expressions as ex
-from nnworkloads.shapes import intervals
+from nnworkloads.shapes.algebra import expressions as ex
+from nnworkloads.shapes.algebra import intervals, operations
+from nnworkloads.shapes.algebra.expressions import Atom, Expr
+from nnworkloads.shapes.algebra.intervals import Interval, Ranges
+from nnworkloads.shapes.algebra.notation import show, show_set, show_sides
 from nnworkloads.shapes.dims import Dim, Size, UnknownSizeError, combine, from_expr, symbols, to_expr
-from nnworkloads.shapes.expressions import Atom, Expr
-from nnworkloads.shapes.intervals import Interval, Ranges
-from nnworkloads.shapes.notation import show, show_set, show_sides
 
 
 class Condition(ABC):
@@ -75,10 +75,10 @@ class Among(Condition):
         yield self
 
     def evaluate(self, sizes: Mapping[str, int]) -> bool:
-        return intervals.contains(self.values, ex.evaluate(self.expr, sizes))
+        return intervals.contains(self.values, operations.evaluate(self.expr, sizes))
 
     def rewrite(self, mapping: Mapping[str, Expr]) -> Truth:
-        return among(ex.substitute(self.expr, mapping), self.values)
+        return among(operations.substitute(self.expr, mapping), self.values)
 
     def __str__(self) -> str:
         values = self.values
@@ -266,4 +266,4 @@ def broadcast_size(a: Size, b: Size) -> tuple[Size, Truth]:
         return a, needed
     if a_is_one is True or b_is_one is False:
         return b, needed
-    return combine(ex.broadcast, a, b), needed
+    return combine(operations.broadcast, a, b), needed

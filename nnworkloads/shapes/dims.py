@@ -12,9 +12,10 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import NoReturn, SupportsIndex
 
 from nnworkloads.errors import InvalidArgumentError
-from nnworkloads.shapes import expressions as ex
-from nnworkloads.shapes.expressions import Expr, Symbol
-from nnworkloads.shapes.notation import show
+from nnworkloads.shapes.algebra import expressions as ex
+from nnworkloads.shapes.algebra import operations
+from nnworkloads.shapes.algebra.expressions import Expr, Symbol
+from nnworkloads.shapes.algebra.notation import show
 
 _FAR_BELOW = -(2**63)
 _BARE = "?"  # The key that every bare unnamed dim shares, which makes them equal as descriptions.
@@ -222,11 +223,11 @@ def bounds(size: Size) -> tuple[int, int | None]:
 
 
 def minimum(a: Size, b: Size) -> Size:
-    return combine(ex.minimum, a, b) if isinstance(a, Dim) or isinstance(b, Dim) else min(a, b)
+    return combine(operations.minimum, a, b) if isinstance(a, Dim) or isinstance(b, Dim) else min(a, b)
 
 
 def maximum(a: Size, b: Size) -> Size:
-    return combine(ex.maximum, a, b) if isinstance(a, Dim) or isinstance(b, Dim) else max(a, b)
+    return combine(operations.maximum, a, b) if isinstance(a, Dim) or isinstance(b, Dim) else max(a, b)
 
 
 def ceil_div(a: Size, b: Size) -> Size:
@@ -249,12 +250,12 @@ def substitute(size: Size, mapping: Mapping[str, Size]) -> Size:
     if not isinstance(size, Dim) or _is_bare(size):
         return size
     try:
-        return ex.evaluate(size.expr, mapping)  # type: ignore[arg-type]
+        return operations.evaluate(size.expr, mapping)  # type: ignore[arg-type]
     except (KeyError, UnknownSizeError):
         used = {key: mapping[key] for key in symbols(size) if key in mapping}
     if not used:
         return size
-    result = from_expr(ex.substitute(size.expr, {key: to_expr(value) for key, value in used.items()}))
+    result = from_expr(operations.substitute(size.expr, {key: to_expr(value) for key, value in used.items()}))
     if any(map(_is_bare, used.values())):
         return anonymous(result)
     return result

@@ -8,11 +8,13 @@ from itertools import chain, islice, product
 import numpy as np
 from attrs import frozen
 
-from nnworkloads.shapes import expressions as ex
-from nnworkloads.shapes import grids, intervals
+from nnworkloads.shapes.algebra import expressions as ex
+from nnworkloads.shapes.algebra import intervals, operations
+from nnworkloads.shapes.algebra.notation import show_key
 from nnworkloads.shapes.conditions import Condition, Truth, negate
 from nnworkloads.shapes.dims import Dim, from_expr
-from nnworkloads.shapes.regions import Region
+from nnworkloads.shapes.solver import grids
+from nnworkloads.shapes.solver.regions import Region
 
 _SAMPLE = 1 << 12  # The sizes to try at once where reasoning has given up.
 _ATTEMPTS = 48  # The sizes to fix a dim at, each with a fresh solve.
@@ -47,7 +49,8 @@ def solve(conditions: Sequence[Condition]) -> Solution:
         left = group if region.is_empty else region.conditions()
         simplified += left
         if left:
-            refutations += [Refutation(places[blamed], *why) for blamed, *why in _refute(group, own, region)]  # type: ignore[arg-type]
+            blames = _refute(group, own, region)
+            refutations += [Refutation(places[blamed], sizes, remark) for blamed, sizes, remark in blames]
     return Solution(tuple(simplified), tuple(sorted(refutations, key=lambda refutation: refutation.index)))
 
 
@@ -59,6 +62,10 @@ def nearest(conditions: Sequence[Condition], sizes: Mapping[str, int], key: str)
     region = Region((condition.substitute(held) for condition in relevant), dims)
     if key not in dims or region.is_empty:
         return ()
+
+    def works(size: int) -> bool:
+        return _search([condition.substitute({**held, key: size}) for condition in relevant], dims, 1) is not None
+
     members, found = region.sets[key], list[int]()
     for side in (members.descending(sizes[key] - 1), members.ascending(sizes[key] + 1)):
         if not region.unsolved and not region.solved:
@@ -67,8 +74,7 @@ def nearest(conditions: Sequence[Condition], sizes: Mapping[str, int], key: str)
             tried = grids.as_values(list(islice(side, _SAMPLE)))
             found += tried[region.passing({key: tried})][:1].tolist()
         else:  # Some dims were given no size, and any will do for them.
-            fixed = ([c.substitute({**held, key: n}) for c in relevant] + [n] for n in islice(side, _ATTEMPTS))
-            found += islice((n for *rest, n in fixed if _search(rest, dims, 1) is not None), 1)  # type: ignore[arg-type, misc]
+            found += islice(filter(works, islice(side, _ATTEMPTS)), 1)
     return tuple(found)
 
 
@@ -122,7 +128,7 @@ def _search(
         if (found := _sample(region, near)) is None:
             return _fix_one_dim(region, truths, near, attempts or iter(range(_ATTEMPTS)))
         sizes.update(found)
-    return sizes | {key: ex.evaluate(value, sizes) for key, value in region.solved.items()}
+    return sizes | {key: operations.evaluate(value, sizes) for key, value in region.solved.items()}
 
 
 def _sample(region: Region, near: int) -> dict[str, int] | None:
@@ -166,7 +172,7 @@ _Blame = tuple[Condition, dict[str, int], str]
 
 
 def _refute(group: list[Condition], dims: Mapping[str, Dim], region: Region) -> Iterator[_Blame]:
-    """The faults of one connected group. A condition that fails at the sizes already reported is an echo, not a fault."""
+    """The faults of one connected group. A condition that fails at sizes already reported is only an echo."""
     declared = {key: dim for key, dim in dims.items() if dim.declared}
     reported: list[dict[str, int]] = []
     innocent = []
@@ -217,7 +223,7 @@ def _contradiction(group: list[Condition], dims: Mapping[str, Dim], point: dict[
     earlier = Region(group[:place], dims).conditions()
     context = f", given {' and '.join(map(_bracketed, earlier))}" if earlier else ""
     if point:
-        free = ", ".join(key for key in dims if key not in point)
+        free = ", ".join(show_key(key) for key in dims if key not in point)
         yield blamed, sizes, f"{_failure(point, dims)}, at every {free}: it needs {blamed}{context}"
     else:
         yield blamed, sizes, f"{_failure(sizes, dims)}, and no size works: it needs {blamed}{context}"
@@ -231,7 +237,7 @@ def _failure(sizes: Mapping[str, int], dims: Mapping[str, Dim]) -> str:
     def declaration(dim: Dim) -> str:
         return f" (declared {dim.min}..{'' if dim.max is None else dim.max})" if dim.declared else ""
 
-    return "fails at " + ", ".join(f"{key}={size}{declaration(dims[key])}" for key, size in sizes.items())
+    return "fails at " + ", ".join(f"{show_key(key)}={size}{declaration(dims[key])}" for key, size in sizes.items())
 
 
 def _remedy(condition: Condition, dims: Mapping[str, Dim], whole: Region) -> str:

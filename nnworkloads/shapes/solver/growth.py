@@ -9,9 +9,9 @@ from functools import reduce
 from math import floor, gcd, lcm
 from typing import NamedTuple
 
-from nnworkloads.shapes import expressions as ex
+from nnworkloads.shapes.algebra import expressions as ex
+from nnworkloads.shapes.algebra.expressions import Atom, Expr, Symbol
 from nnworkloads.shapes.conditions import Among, Condition
-from nnworkloads.shapes.expressions import Atom, Expr, Symbol
 
 Number = int | Fraction
 

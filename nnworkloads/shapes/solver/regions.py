@@ -4,19 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from itertools import islice, product
+from itertools import product
 from math import lcm, prod
 
 import numpy as np
 
 from nnworkloads.errors import FormatError
-from nnworkloads.shapes import expressions as ex
-from nnworkloads.shapes import grids, intervals, linear
+from nnworkloads.shapes.algebra import expressions as ex
+from nnworkloads.shapes.algebra import intervals, operations
+from nnworkloads.shapes.algebra.expressions import Expr
 from nnworkloads.shapes.conditions import Among, Condition, Joined, Truth, all_of, among, any_of, conjuncts
 from nnworkloads.shapes.dims import Dim
-from nnworkloads.shapes.expressions import Expr
-from nnworkloads.shapes.grids import Values
-from nnworkloads.shapes.size_sets import SizeSet
+from nnworkloads.shapes.solver import grids, linear
+from nnworkloads.shapes.solver.grids import Values
+from nnworkloads.shapes.solver.size_sets import SizeSet
 
 _MOST_CASES = 256  # Residue classes to prove one by one.
 _MOST_POINTS = 1 << 19  # Sizes to try one by one.
@@ -71,10 +72,11 @@ class Region:
             return None
         axes, room = {}, _MOST_POINTS
         for key in keys:
-            axes[key] = list(islice(self.sets[key].ascending(), room + 1))
-            if not (room := room // max(len(axes[key]), 1)):
+            if (members := self.sets[key].members(room)) is None:
                 return None
-        return grids.grid({key: grids.as_values(sizes) for key, sizes in axes.items()})
+            axes[key] = members
+            room //= max(len(members), 1)
+        return grids.grid(axes)
 
     def passing(self, points: Mapping[str, Values]) -> grids.Mask:
         """Where the unsolved conditions hold."""
@@ -129,7 +131,7 @@ class Region:
         (_, _, key), value, in_bounds = max(choices, key=lambda choice: choice[0])
         try:
             moved = [known.rewrite({key: value}) for known in (*self._sources[key], *self.unsolved)]
-            self.solved = {other: ex.substitute(expr, {key: value}) for other, expr in self.solved.items()}
+            self.solved = {other: operations.substitute(expr, {key: value}) for other, expr in self.solved.items()}
         except FormatError:
             return False
         self.solved[key], self._sources[key], self.unsolved, self._changed = value, [], [], True

@@ -10,13 +10,14 @@ from math import lcm
 import numpy as np
 from attrs import evolve, frozen
 
-from nnworkloads.shapes import expressions as ex
-from nnworkloads.shapes import grids, intervals
+from nnworkloads.shapes.algebra import expressions as ex
+from nnworkloads.shapes.algebra import intervals
+from nnworkloads.shapes.algebra.intervals import Interval, Ranges
 from nnworkloads.shapes.conditions import Among, Condition, Truth, all_of, among, any_of
 from nnworkloads.shapes.dims import Dim
-from nnworkloads.shapes.grids import Mask
-from nnworkloads.shapes.growth import repetition
-from nnworkloads.shapes.intervals import Interval, Ranges
+from nnworkloads.shapes.solver import grids
+from nnworkloads.shapes.solver.grids import Mask, Values
+from nnworkloads.shapes.solver.growth import repetition
 
 _LONGEST_TABLE = 1 << 17
 _MOST_RUNS = 40  # A longer list of sizes reads worse than the formulas that it came from.
@@ -99,6 +100,20 @@ class SizeSet:
             return None
         return next(self.descending(len(self.head) if end is None else end), None)
 
+    def members(self, most: int) -> Values | None:
+        """All the members, unless there are more than `most` or they lie too far apart to list."""
+        first, last = self.first or 0, self.last
+        if last is None or last >= 2**62:
+            return None
+        spans = [(lo or 0, hi or 0) for lo, hi in intervals.intersection(self.ranges, ((first, last),))]
+        if sum(hi - lo for lo, hi in spans) > min(most * len(self.cycle) + len(self.head), 32 * _LONGEST_TABLE):
+            return None
+        sizes = np.concatenate([np.arange(0), *(np.arange(lo, hi + 1) for lo, hi in spans)])
+        passing = self.cycle[sizes % len(self.cycle)]
+        early = np.searchsorted(sizes, len(self.head))
+        passing[:early] = self.head[sizes[:early]]
+        return sizes[passing] if passing.sum() <= most else None
+
     def nearest(self, size: int, count: int) -> list[int]:
         """Up to `count` members, from the nearest to `size` outwards. Of two as near, the larger comes first."""
         around = [*islice(self.ascending(size), count), *islice(self.descending(size - 1), count)]
@@ -128,8 +143,9 @@ class SizeSet:
         unbroken = intervals.intersection(intervals.intersection(self.ranges, passing), (span,))
         if self.cycle.all() or (self.last is not None and self.last < len(self.head) and not self.cycle.any()):
             return among(dim.expr, unbroken) if len(unbroken) <= _MOST_RUNS else None
-        if self.last is not None and len(few := list(islice(self.ascending(), 3))) < 3:
-            return among(dim.expr, intervals.union((n, n) for n in few))
+        few = self.members(2 * len(self.cycle) + len(self.head))
+        if few is not None and np.count_nonzero(np.diff(few) > 1) < 2:  # Too few for a pattern to show.
+            return among(dim.expr, intervals.union((n, n) for n in few.tolist()))
         # A pattern of residues, the sizes that work in spite of it, and those that it would wrongly let in.
         residues = _runs(self.cycle)
         extras = intervals.intersection(_runs(self.head & ~self._pattern(len(self.head))), unbroken)

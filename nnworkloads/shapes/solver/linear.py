@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator
 from math import gcd
 
-from nnworkloads.shapes import expressions as ex
-from nnworkloads.shapes.expressions import Expr, Monomial, Terms
-from nnworkloads.shapes.intervals import Interval
+from nnworkloads.shapes.algebra import expressions as ex
+from nnworkloads.shapes.algebra.expressions import Expr, Monomial, Terms
+from nnworkloads.shapes.algebra.intervals import Interval
 
 _MOST_ROWS = 200  # Elimination can square the rows at each step; beyond this the answer is "not known".
 

@@ -2,7 +2,16 @@
 
 from collections.abc import Iterable
 
-from nnworkloads.shapes.expressions import Atom, Expr, Monomial, Symbol, of_atom, polynomial, shift, static_divisor
+from nnworkloads.shapes.algebra.expressions import (
+    Atom,
+    Expr,
+    Monomial,
+    Symbol,
+    of_atom,
+    polynomial,
+    shift,
+    static_divisor,
+)
 
 
 def show(expr: Expr) -> str:
@@ -16,6 +25,11 @@ def show(expr: Expr) -> str:
         for place, (monomial, count) in enumerate(terms)
     )
     return (text[3:] if text[1] == "+" else "-" + text[3:]) if text else "0"
+
+
+def show_key(key: str) -> str:
+    """A name from a model file is quoted if it could pass for a number or a formula, or steer a terminal."""
+    return key if key.isprintable() and " " not in key and key[:1] not in "-0123456789" else repr(key)
 
 
 def show_sides(expr: Expr, relation: str, value: int) -> str:
@@ -42,7 +56,7 @@ def _term(monomial: Monomial, count: int, negated: bool) -> str:
 
 def _atom(atom: Atom) -> str:
     if isinstance(atom, Symbol):
-        return atom.key
+        return show_key(atom.key)
     if atom.op in ("//", "%"):
         return ("//" if atom.op == "//" else " % ").join(map(_operand, atom.args))
     return f"{atom.op}({', '.join(map(show, atom.args))})"

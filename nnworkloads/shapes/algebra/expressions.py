@@ -6,13 +6,12 @@ one already fails. A rule that divides by a dim requires it to be positive.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import reduce
+from collections.abc import Callable, Iterable, Iterator
 from math import gcd, lcm
 
-from nnworkloads.shapes import intervals
+from nnworkloads.shapes.algebra import intervals
+from nnworkloads.shapes.algebra.intervals import Interval
 from nnworkloads.shapes.caps import CAPS
-from nnworkloads.shapes.intervals import Interval
 
 _TERMS_PER_LEVEL = 16  # What a level of nesting counts for, so that the cap comes well before Python's stack ends.
 
@@ -23,7 +22,7 @@ class Atom(str):
     Its text is its canonical spelling, so atoms are hashed, compared and sorted at the speed of strings.
     """
 
-    op: str  # "symbol" or a key of OPERATIONS
+    op: str  # "symbol", "//", "%", "min", "max" or "broadcast"
     args: tuple[Expr, ...] = ()
     interval: Interval
     weight = 1  # The terms in its tree.
@@ -103,7 +102,7 @@ def of_atom(atom: Atom) -> Expr:
     return Expr((((atom,), 1),), 0, atom.interval)
 
 
-def _operation(op: str, args: tuple[Expr, ...], interval: Interval) -> Expr:
+def operation(op: str, args: tuple[Expr, ...], interval: Interval) -> Expr:
     if intervals.is_point(interval):
         return constant(interval[0] or 0)
     inner = [atom for arg in args for monomial, _ in arg.terms for atom in monomial]
@@ -228,7 +227,7 @@ def floor_divide(a: Expr, b: Expr) -> Expr:
     interval: Interval = (None, None)
     if lo is not None and lo >= 0 and least is not None and least >= 0:
         interval = (lo // most if least and most else 0, None if hi is None else hi // max(least, 1))
-    return _operation("//", (a, b), interval)
+    return operation("//", (a, b), interval)
 
 
 def _divide_by_int(a: Expr, divisor: int) -> Expr:
@@ -251,7 +250,7 @@ def _divide_by_int(a: Expr, divisor: int) -> Expr:
         step = inner.args[1].const
         part = _divide_by_int(add(inner.args[0], scale(others, step)), step * divisor)
     else:
-        part = _operation("//", (numerator, constant(divisor)), intervals.floor_divide(numerator.interval, divisor))
+        part = operation("//", (numerator, constant(divisor)), intervals.floor_divide(numerator.interval, divisor))
     return add(whole, part)
 
 
@@ -271,7 +270,7 @@ def modulo(a: Expr, b: Expr) -> Expr:
         if hi is not None and hi < least:
             return multiply(common, a)
         interval = intervals.overlap(interval, (0, hi))
-    return multiply(common, _operation("%", (a, b), interval))
+    return multiply(common, operation("%", (a, b), interval))
 
 
 def _modulo_int(a: Expr, divisor: int) -> Expr:
@@ -290,7 +289,7 @@ def _modulo_int(a: Expr, divisor: int) -> Expr:
     if intervals.is_point(block := intervals.floor_divide(numerator.interval, divisor)):
         part = shift(numerator, -(block[0] or 0) * divisor)
     else:
-        part = _operation("%", (numerator, constant(divisor)), (0, divisor - 1))
+        part = operation("%", (numerator, constant(divisor)), (0, divisor - 1))
     return shift(scale(part, common), below)
 
 
@@ -340,88 +339,3 @@ def _exact_quotient(a: Expr, b: Expr) -> Expr | None:
             if not rest[term]:
                 del rest[term]
     return polynomial(quotient)
-
-
-def _never_above(a: Expr, b: Expr) -> bool:
-    least = subtract(b, a).interval[0]
-    return least is not None and least >= 0
-
-
-def _operands(op: str, exprs: Iterable[Expr]) -> list[Expr]:
-    """The operands of an associative operation: flattened, sorted and without repeats."""
-    flat = {arg for e in exprs for arg in (e.atom.args if e.atom and e.atom.op == op else (e,))}
-    return sorted(flat, key=lambda arg: (not arg.terms, arg.spelling))
-
-
-def _extreme(op: str, a: Expr, b: Expr) -> Expr:
-    sign = 1 if op == "max" else -1
-    kept: list[Expr] = []  # Negated for a minimum, so that the largest wins either way.
-    for arg in (scale(operand, sign) for operand in _operands(op, (a, b))):
-        if not any(_never_above(arg, other) for other in kept):
-            kept = [*(other for other in kept if not _never_above(other, arg)), arg]
-    args = tuple(scale(arg, sign) for arg in kept)
-    if len(args) == 1:
-        return args[0]
-    lo = max((arg.interval[0] for arg in kept if arg.interval[0] is not None), default=None)
-    return _operation(op, args, intervals.scale((lo, intervals.hull(arg.interval for arg in kept)[1]), sign))
-
-
-def minimum(a: Expr, b: Expr) -> Expr:
-    return _extreme("min", a, b)
-
-
-def maximum(a: Expr, b: Expr) -> Expr:
-    return _extreme("max", a, b)
-
-
-def broadcast(a: Expr, b: Expr) -> Expr:
-    """The largest operand that is not 1, if any. It differs from the maximum only where a size is 0."""
-    args = [arg for arg in _operands("broadcast", (a, b)) if arg.interval != (1, 1)]
-    if len(args) < 2:
-        return args[0] if args else constant(1)
-    if not any(arg.terms for arg in args):
-        return constant(max(arg.const for arg in args))
-    interval = intervals.hull(arg.interval for arg in args)
-    if interval[0] is not None and interval[0] >= 1:
-        return reduce(maximum, args)
-    return _operation("broadcast", tuple(args), interval)
-
-
-# Each operation on expressions, and on ints.
-OPERATIONS: dict[str, tuple[Callable[[Expr, Expr], Expr], Callable[[int, int], int]]] = {
-    "//": (floor_divide, lambda a, b: a // b if b else 0),
-    "%": (modulo, lambda a, b: a % b if b else a),
-    "min": (minimum, min),
-    "max": (maximum, max),
-    "broadcast": (broadcast, lambda a, b: b if a == 1 else a if b == 1 else max(a, b)),
-}
-
-
-def evaluate(expr: Expr, sizes: Mapping[str, int]) -> int:
-    """The value at the given sizes. Raises KeyError for a symbol that has none."""
-    total = expr.const
-    for monomial, value in expr.terms:
-        for atom in monomial:
-            if isinstance(atom, Symbol):
-                value *= int(sizes[atom.key])
-            else:
-                value *= reduce(OPERATIONS[atom.op][1], [evaluate(arg, sizes) for arg in atom.args])
-        total += value
-    return total
-
-
-def rebuild(expr: Expr, replace: Callable[[Atom], Expr]) -> Expr:
-    """The polynomial with each of its own atoms replaced."""
-    total = constant(expr.const)
-    for monomial, coefficient in expr.terms:
-        total = add(total, reduce(multiply, map(replace, monomial), constant(coefficient)))
-    return total
-
-
-def substitute(expr: Expr, mapping: Mapping[str, Expr]) -> Expr:
-    def replace(atom: Atom) -> Expr:
-        if isinstance(atom, Symbol):
-            return mapping.get(atom.key) or of_atom(atom)
-        return reduce(OPERATIONS[atom.op][0], [substitute(arg, mapping) for arg in atom.args])
-
-    return rebuild(expr, replace)

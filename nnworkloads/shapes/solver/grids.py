@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from nnworkloads.shapes.algebra.expressions import Expr, Symbol
+from nnworkloads.shapes.algebra.intervals import Ranges
 from nnworkloads.shapes.conditions import Among, Condition, Joined
-from nnworkloads.shapes.expressions import Expr, Symbol
-from nnworkloads.shapes.intervals import Ranges
 
 Mask = NDArray[np.bool_]
 Values = NDArray[Any]  # int64, or Python ints where that could overflow.

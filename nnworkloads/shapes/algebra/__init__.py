@@ -1,0 +1,1 @@
+"""The canonical expressions behind `Dim`."""
