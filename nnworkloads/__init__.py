@@ -1,8 +1,8 @@
 """Arm NN-style workload validation and backend dispatch."""
 
-from nnworkloads.descriptors.catalog import *  # noqa: F403
 from nnworkloads.descriptors.base import QueueDescriptor as QueueDescriptor
 from nnworkloads.descriptors.base import descriptor as descriptor
+from nnworkloads.descriptors.catalog import *  # noqa: F403
 from nnworkloads.descriptors.findings import Code as Code
 from nnworkloads.descriptors.findings import Finding as Finding
 from nnworkloads.descriptors.findings import Report as Report
@@ -21,9 +21,12 @@ from nnworkloads.dispatch.quiet import quiet as quiet
 from nnworkloads.dispatch.registry import BackendStatus as BackendStatus
 from nnworkloads.dispatch.registry import backends as backends
 from nnworkloads.dispatch.registry import get_backend as get_backend
+from nnworkloads.dispatch.samples import random_inputs as random_inputs
 from nnworkloads.dispatch.session import Session as Session
 from nnworkloads.dispatch.session import compile as compile
 from nnworkloads.dispatch.support import SupportTable as SupportTable
+from nnworkloads.dispatch.target import TargetReport as TargetReport
+from nnworkloads.dispatch.target import check_target as check_target
 from nnworkloads.dispatch.workload import dispatch as dispatch
 from nnworkloads.dispatch.workload import workload_graph as workload_graph
 from nnworkloads.errors import BackendError as BackendError

@@ -84,7 +84,7 @@ class QueueDescriptor:
         """Raises `InvalidArgumentError` for an error, and for what is beyond Arm NN's limits unless told not to."""
         _, findings, inputs = self._examine(info.inputs, info.outputs)
         if findings:
-            self._report(findings, inputs, info.outputs).raise_if_invalid(limits=limits)
+            self._report(findings, inputs, info.outputs, limits).raise_if_invalid()
 
     Validate = validate
 
@@ -156,9 +156,9 @@ class QueueDescriptor:
     def _parameter_dims(self) -> TensorInfo:
         return TensorInfo(dims_in(tuple(self.parameters.values())), "bool")
 
-    def _report(self, findings: Sequence[Finding], inputs: Infos, outputs: Infos) -> Report:
+    def _report(self, findings: Sequence[Finding], inputs: Infos, outputs: Infos, limits: bool = False) -> Report:
         ports = {self.port_name(index): info for index, info in enumerate(inputs)}
-        return Report.of(findings, {**dims_of([*outputs, self._parameter_dims()]), **keys_of(ports)})
+        return Report.of(findings, {**dims_of([*outputs, self._parameter_dims()]), **keys_of(ports)}, limits)
 
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and self.parameters == other.parameters

@@ -80,6 +80,9 @@ class Finding:
     sizes: Mapping[str, int] | None = field(default=None, hash=False)  # Sizes at which it really fails.
     remark: str | None = None
 
+    def fails(self, limits_fail: bool) -> bool:
+        return self.severity is Severity.ERROR or (limits_fail and self.severity is Severity.LIMIT)
+
     def __str__(self) -> str:
         place = [] if self.operator is None else [self.operator]
         if self.layer is not None:
@@ -88,7 +91,7 @@ class Finding:
         if self.tensor is not None:
             place.append(f"{self.port[0] if self.port else 'tensor'} {quoted(self.tensor)} {self.tensor_info or ''}")
         lines = [f"{self.severity}[{self.code}] {', '.join(place)}".rstrip(), self.message, self.remark]
-        return "\n  ".join(line for line in [*lines, self.hint and f"hint: {self.hint}"] if line)
+        return "\n  ".join(printable(line) for line in [*lines, self.hint and f"hint: {self.hint}"] if line)
 
     def as_dict(self) -> dict[str, Any]:
         """The finding in JSON's types."""
@@ -121,28 +124,29 @@ class Report:
     findings: tuple[Finding, ...] = ()
     conditions: tuple[Condition, ...] = ()
     dims: Mapping[str, Size] = field(factory=dict, repr=False, hash=False)
+    limits_fail: bool = False  # Whether what is beyond Arm NN's limits counts as an error.
 
     @classmethod
-    def of(cls, findings: Iterable[Finding], dims: Mapping[str, Size]) -> "Report":
+    def of(cls, findings: Iterable[Finding], dims: Mapping[str, Size], limits_fail: bool = False) -> "Report":
         """Settles the errors that depend on sizes: each is disproved, confirmed with a size, or left a condition."""
         settled: list[Finding] = []
         open_: dict[Condition, Finding] = {}
         for finding in findings:
             if finding.unless is None:
                 settled.append(finding)
-            elif finding.severity is Severity.ERROR:
+            elif finding.fails(limits_fail):
                 open_.setdefault(finding.unless, finding)
             else:
                 settled.append(evolve(finding, remark=f"unless {finding.unless}"))
         if not open_:
-            return cls(tuple(settled), (), dims)
+            return cls(tuple(settled), (), dims, limits_fail)
         solution, sources = solve(list(open_)), list(open_.values())
         refuted = [evolve(sources[r.index], sizes=r.sizes, remark=r.remark) for r in solution.refutations]
-        return cls((*refuted, *settled), solution.conditions, dims)
+        return cls((*refuted, *settled), solution.conditions, dims, limits_fail)
 
     @property
     def errors(self) -> tuple[Finding, ...]:
-        return tuple(finding for finding in self.findings if finding.severity is Severity.ERROR)
+        return tuple(finding for finding in self.findings if finding.fails(self.limits_fail))
 
     @property
     def limits(self) -> tuple[Finding, ...]:
@@ -173,8 +177,8 @@ class Report:
             raise InvalidArgumentError(f"the conditions also depend on {', '.join(sorted(missing))}; give a size")
         return True
 
-    def raise_if_invalid(self, *, limits: bool = False) -> None:
-        if faults := self.errors + (self.limits if limits else ()):
+    def raise_if_invalid(self) -> None:
+        if faults := self.errors:
             raise ValidationError("\n".join(map(str, faults)), self)
 
     def as_dict(self) -> dict[str, Any]:
@@ -186,7 +190,7 @@ class Report:
 
     def __str__(self) -> str:
         conditions = [f"  on condition that {printable(str(condition))}" for condition in self.conditions]
-        return "\n".join([*map(str, self.findings), str(self.verdict), *conditions])
+        return "\n".join([*map(str, self.findings), str(self.verdict), *conditions * (not self.errors)])
 
 
 class ValidationError(InvalidArgumentError):

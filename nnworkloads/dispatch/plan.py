@@ -1,6 +1,6 @@
 """Routes each layer of a static graph to a backend, and compiles the parts."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -50,61 +50,86 @@ class Part:
 class Plan:
     """A graph compiled for one set of sizes. `run` maps inputs and state to outputs and the next state."""
 
+    graph: Graph
     parts: tuple[Part, ...]
     placement: tuple[Placement, ...]
+    options: Options
     run: Executable
 
 
-def make_plan(
-    model: Graph, order: Sequence[Candidate], pins: Mapping[str, Candidate], options: Options, rewrite: bool
-) -> Plan:
-    for tensor in (*model.inputs, *model.producers):
-        if tensor.info.is_static:
-            CAPS.enforce("tensor_bytes", tensor.info.nbytes, f"tensor {quoted(tensor.name)}")
+@frozen
+class Request:
+    """How the user wants a model compiled."""
+
+    order: Sequence[Candidate]
+    pins: Mapping[str, Candidate]
+    options: Options
+    rewrite: bool
+    tune: bool
+
+
+def simplified(model: Graph, keep: Collection[int] = (), rewrite: bool = True) -> Graph:
+    """The graph that backends see."""
     graph = fold_constants(model)
-    if rewrite:
-        graph = optimize(graph, keep={position for position, layer in enumerate(model.layers) if layer.name in pins})
-
-    def choices(layer: Layer) -> Sequence[Candidate]:
-        return [pins[name] for source in layer.sources if (name := model.layers[source].name) in pins][:1] or order
-
-    declined: dict[Layer, Declined] = {layer: {} for layer in graph.layers}
-    owners = {layer: _route(layer, choices(layer), declined[layer]) for layer in graph.layers}
-    compiled: dict[tuple[Backend, tuple[Layer, ...]], Part] = {}
-    while True:
-        parts = []
-        for backend, layers in partition(graph, owners):
-            key = backend, tuple(layers)
-            try:
-                compiled[key] = compiled.get(key) or _compile(backend, graph.part(layers), options)
-                parts.append(compiled[key])
-            except BackendError as error:
-                for layer in layers:
-                    declined[layer][backend.id] = str(error)
-                    owners[layer] = _route(layer, choices(layer), declined[layer], BackendError)
-        if sum(len(part.graph.layers) for part in parts) == len(graph.layers):
-            break
-
-    steps = [Step(part.run, part.graph.inputs, part.graph.outputs) for part in parts]
-    run = link([*graph.inputs, *(state.tensor for state in graph.state)], graph.results, steps)
-    return Plan(tuple(parts), _placement(model, owners, declined), run)
+    return optimize(graph, keep) if rewrite else graph
 
 
-def _route(
-    layer: Layer, order: Sequence[Candidate], declined: Declined, failure: type[Error] = UnsupportedError
-) -> Backend:
-    """The first backend that takes the layer. The reasons of those before it are added to `declined`."""
-    for candidate in order:
-        if candidate.id in declined:
-            continue
-        if candidate.backend is None:
-            declined[candidate.id] = candidate.reason
-        elif reasons := _reasons(candidate.backend, layer):
-            declined[candidate.id] = "; ".join(reasons)
-        else:
-            return candidate.backend
-    lines = "".join(f"\n  {id}: {reason}" for id, reason in declined.items())
-    raise failure(f"no backend runs layer {layer.index} {quoted(layer.name)} ({layer.operator}):{lines}")
+class Router:
+    """Chooses a backend for each layer of a static graph, and compiles the parts."""
+
+    def __init__(self, model: Graph, request: Request) -> None:
+        for tensor in (*model.inputs, *model.producers):
+            if tensor.info.is_static:
+                CAPS.enforce("tensor_bytes", tensor.info.nbytes, f"tensor {quoted(tensor.name)}")
+        self.model, self.request = model, request
+        pins = request.pins
+        self._pins = {position: pins[layer.name] for position, layer in enumerate(model.layers) if layer.name in pins}
+        self.graph = simplified(model, self._pins, request.rewrite)
+        self._declined: dict[Layer, Declined] = {layer: {} for layer in self.graph.layers}
+        self._accepted: set[tuple[Backend, Layer]] = set()
+        self._compiled: dict[tuple[Backend, tuple[Layer, ...], Options], Part] = {}
+
+    def plan(self, options: Options, avoided: Mapping[Layer, Declined] | None = None) -> Plan:
+        """A part that fails to compile moves to the next backends. `avoided` passes over backends that would do."""
+        graph, avoided = self.graph, avoided or {}
+        failure: type[Error] = UnsupportedError
+        while True:
+            owners = {layer: self._route(layer, avoided.get(layer, {}), failure) for layer in graph.layers}
+            groups = partition(graph, owners)
+            parts = [part for backend, layers in groups if (part := self._part(backend, tuple(layers), options))]
+            if len(parts) == len(groups):
+                break
+            failure = BackendError
+        steps = [Step(part.run, part.graph.inputs, part.graph.outputs) for part in parts]
+        run = link([*graph.inputs, *(state.tensor for state in graph.state)], graph.results, steps)
+        declined = {layer: {**reasons, **avoided.get(layer, {})} for layer, reasons in self._declined.items()}
+        return Plan(graph, tuple(parts), _placement(self.model, owners, declined), options, run)
+
+    def _route(self, layer: Layer, avoided: Declined, failure: type[Error]) -> Backend:
+        """The first backend that takes the layer. The reasons of those before it are recorded."""
+        declined = self._declined[layer]
+        for candidate in [self._pins[at] for at in layer.sources if at in self._pins][:1] or self.request.order:
+            if candidate.id in declined or candidate.id in avoided:
+                continue
+            if (backend := candidate.backend) is None:
+                declined[candidate.id] = candidate.reason
+            elif (backend, layer) not in self._accepted and (reasons := _reasons(backend, layer)):
+                declined[candidate.id] = "; ".join(reasons)
+            else:
+                self._accepted.add((backend, layer))
+                return backend
+        lines = "".join(f"\n  {id}: {reason}" for id, reason in declined.items())
+        raise failure(f"no backend runs layer {layer.index} {quoted(layer.name)} ({layer.operator}):{lines}")
+
+    def _part(self, backend: Backend, layers: tuple[Layer, ...], options: Options) -> Part | None:
+        key = backend, layers, options
+        try:
+            if key not in self._compiled:
+                self._compiled[key] = compile_part(backend, self.graph.part(layers), options)
+        except BackendError as error:
+            for layer in layers:
+                self._declined[layer][backend.id] = str(error)
+        return self._compiled.get(key)
 
 
 def _reasons(backend: Backend, layer: Layer) -> Sequence[str]:
@@ -119,7 +144,7 @@ def _reasons(backend: Backend, layer: Layer) -> Sequence[str]:
     return [reasons] if isinstance(reasons, str) and reasons else reasons
 
 
-def _compile(backend: Backend, graph: Graph, options: Options) -> Part:
+def compile_part(backend: Backend, graph: Graph, options: Options) -> Part:
     try:
         executable = backend.compile(graph, options)
     except Exception as error:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache, partial
+from operator import attrgetter
 from threading import Lock
 from typing import Any, TypeAlias
 
@@ -11,20 +12,20 @@ from typing_extensions import Self
 from nnworkloads.descriptors.findings import Report
 from nnworkloads.dispatch.backend import Backend, Options
 from nnworkloads.dispatch.inputs import as_array, in_order, sizes_from
-from nnworkloads.dispatch.plan import Placement, Plan, make_plan
-from nnworkloads.dispatch.registry import Candidate, resolve
+from nnworkloads.dispatch.plan import Placement, Plan, Request, Router
+from nnworkloads.dispatch.registry import resolve
+from nnworkloads.dispatch.samples import Shapes, example_shapes
+from nnworkloads.dispatch.tuning import tuned_plan
 from nnworkloads.errors import InvalidArgumentError, suggest
 from nnworkloads.graph.check import check
 from nnworkloads.graph.graph import Graph
 from nnworkloads.graph.specialize import specialize
-from nnworkloads.shapes.binding import dims_of
 from nnworkloads.shapes.dtypes import Array
-from nnworkloads.shapes.proofs import example
 
 Order: TypeAlias = str | Iterable[str | Backend] | None
-Shapes: TypeAlias = tuple[tuple[int, ...], ...]
 
 CACHED_PLANS = 8
+_shape_of = attrgetter("shape")
 
 
 def compile(
@@ -35,9 +36,13 @@ def compile(
     pin: Mapping[str, str | Backend] | None = None,
     allow_float16: bool = False,
     rewrite: bool = True,
+    tune: bool = False,
     verbose: bool = False,
 ) -> "Session":
-    """Checks the graph, and gives each layer to the first backend that takes it, or to the one it is pinned to."""
+    """Checks the graph, and gives each layer to the first backend that takes it, or to the one it is pinned to.
+
+    `tune` times other placements and thread counts on this machine, and keeps the fastest.
+    """
     report = check(graph)
     report.raise_if_invalid()
     if threads is not None and (not isinstance(threads, int | np.integer) or threads < 1):
@@ -49,27 +54,19 @@ def compile(
             raise InvalidArgumentError(f"there is no layer {name!r} to pin; {suggest(name, names)}")
         (pins[name],) = resolve([backend])
     options = Options(threads=threads and int(threads), allow_float16=allow_float16, verbose=verbose)
-    return Session(graph, report, resolve(backends), pins, options, rewrite)
+    return Session(graph, report, Request(resolve(backends), pins, options, rewrite, tune))
 
 
 class Session:
     """Runs a model at any sizes that it admits. It may be used from several threads; their runs take turns."""
 
-    def __init__(
-        self,
-        graph: Graph,
-        report: Report,
-        order: Sequence[Candidate],
-        pins: Mapping[str, Candidate],
-        options: Options,
-        rewrite: bool,
-    ) -> None:
+    def __init__(self, graph: Graph, report: Report, request: Request) -> None:
         self.graph = graph
         self.report = report
         self._inputs = [(tensor, tensor.name, tensor.info.dtype.numpy) for tensor in graph.inputs]
         self._names = {tensor.name for tensor in graph.inputs}
         # The cache does not refer to the session, so dropping the session frees the engines at once.
-        self._plan_for = lru_cache(CACHED_PLANS)(partial(_plan, graph, report, order, pins, options, rewrite))
+        self._plan_for = lru_cache(CACHED_PLANS)(partial(_plan, graph, report, request))
         self._lock = Lock()
         self._shapes: Shapes | None = None
         self.reset()
@@ -78,23 +75,34 @@ class Session:
 
     def run(self, inputs: Any = ()) -> dict[str, Array]:
         """The outputs by name, in the model's order. `inputs` is a mapping, a list in order, or the only array."""
-        if type(inputs) is not dict or inputs.keys() != self._names:
-            inputs = {name: value for (_, name, _), value in zip(self._inputs, in_order(self.graph, inputs))}
-        arrays, shapes = [], []
-        for tensor, name, dtype in self._inputs:
-            array = inputs[name]
-            if type(array) is not np.ndarray or array.dtype != dtype or not _is_plain(array.flags):
-                array = as_array(tensor, array)
-            arrays.append(array)
-            shapes.append(array.shape)
-        names = self.graph.output_names
+        arrays, names = self.arrays(inputs), self.graph.output_names
+        shapes = tuple(map(_shape_of, arrays))
         with self._lock:
-            plan = self._plan_for(key := tuple(shapes))
-            self._shapes = key
+            plan = self._plan_for(shapes)
+            self._shapes = shapes
             results = plan.run(*arrays, *self._state)
             if self._state:
                 self._state = results[len(names) :]
         return dict(zip(names, results))
+
+    def prepare(self, inputs: Any) -> None:
+        """Compiles for the sizes of these inputs now, so that their first run need not."""
+        shapes = tuple(map(_shape_of, self.arrays(inputs)))
+        with self._lock:
+            self._plan_for(shapes)
+            self._shapes = shapes
+
+    def arrays(self, inputs: Any) -> list[Array]:
+        """The inputs as backends take them: in order, of the right type, and contiguous."""
+        if type(inputs) is not dict or inputs.keys() != self._names:
+            inputs = {name: value for (_, name, _), value in zip(self._inputs, in_order(self.graph, inputs))}
+        arrays = []
+        for tensor, name, dtype in self._inputs:
+            array = inputs[name]
+            if type(array) is not np.ndarray or array.dtype != dtype or not array.flags.carray:
+                array = as_array(tensor, array)
+            arrays.append(array)
+        return arrays
 
     @property
     def plan(self) -> Plan:
@@ -124,30 +132,9 @@ class Session:
         self.close()
 
 
-def _is_plain(flags: Any) -> bool:
-    return flags.c_contiguous and flags.aligned  # type: ignore[no-any-return]
-
-
-def example_shapes(graph: Graph, report: Report, near: int = 1) -> Shapes:
-    """Input shapes that the model admits, with each dynamic dim as close to `near` as works."""
-    dims = dims_of(tensor.info for tensor in graph.inputs)
-    conditions = [condition for condition in report.conditions if condition.symbols.keys() <= dims.keys()]
-    sizes = example(conditions, dims, near) if dims else {}
-    if sizes is None:
-        raise InvalidArgumentError("no sizes were found that meet the model's conditions; give inputs, or fix its dims")
-    return tuple(tensor.info.bind(sizes).static_shape for tensor in graph.inputs)
-
-
-def _plan(
-    graph: Graph,
-    report: Report,
-    order: Sequence[Candidate],
-    pins: Mapping[str, Candidate],
-    options: Options,
-    rewrite: bool,
-    shapes: Shapes,
-) -> Plan:
+def _plan(graph: Graph, report: Report, request: Request, shapes: Shapes) -> Plan:
     if sizes := sizes_from(graph, report, shapes):
         graph = specialize(graph, sizes)
         check(graph).raise_if_invalid()
-    return make_plan(graph, order, pins, options, rewrite)
+    router = Router(graph, request)
+    return tuned_plan(router) if request.tune else router.plan(request.options)

@@ -22,7 +22,8 @@ from nnworkloads.dispatch.constraints import (
 )
 from nnworkloads.dispatch.expressions import Expression, Scope, parse, truth
 from nnworkloads.errors import Error, FormatError, UnsupportedError, suggest
-from nnworkloads.formats import read_file, tflite_operators
+from nnworkloads.formats import tflite_operators
+from nnworkloads.formats.files import read_file
 from nnworkloads.graph.graph import Layer
 from nnworkloads.shapes.choice import Choice
 from nnworkloads.shapes.conditions import Condition, any_of, negate
@@ -155,8 +156,8 @@ def _rule(entry: Any) -> Rule:
 
 
 def _descriptor(name: Any) -> type[QueueDescriptor]:
-    classes = {**all_descriptors(), "MatMul": all_descriptors().get("BatchMatMul")}
-    if (cls := classes.get(expect(name, str, "an operator"))) is None:
+    classes = all_descriptors()
+    if (cls := classes.get("BatchMatMul" if name == "MatMul" else expect(name, str, "an operator"))) is None:
         raise FormatError(f"there is no operator {name!r}; {suggest(name, classes)}")
     if cls.general is not QueueDescriptor.general:
         raise FormatError(f"{name} is a thin form of another operator: name that one (see the operator reference)")

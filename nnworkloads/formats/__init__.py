@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from nnworkloads.errors import FormatError, InvalidArgumentError, UnsupportedError
+from nnworkloads.formats.files import read_file
 from nnworkloads.graph.graph import Graph, Layer
 from nnworkloads.shapes.binding import DimRanges
 from nnworkloads.shapes.caps import CAPS
@@ -46,14 +47,6 @@ def load(
         return _parse(data, folder, dims, signature)
     except FormatError as error:
         raise FormatError(f"cannot read {label} as a model: {error}") from error
-
-
-def read_file(path: Path) -> bytes:
-    try:
-        CAPS.enforce("file_bytes", path.stat().st_size, str(path))
-        return path.read_bytes()
-    except OSError as error:
-        raise FormatError(f"cannot read {path}: {error.strerror}") from None
 
 
 def _parse(data: bytes, folder: Path | None, dims: DimRanges | None, signature: str | None) -> Graph:

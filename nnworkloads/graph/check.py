@@ -9,11 +9,11 @@ from nnworkloads.errors import InvalidArgumentError
 from nnworkloads.graph.graph import Graph, Layer
 
 
-def check(graph: Graph) -> Report:
-    """Every fault of the graph, and the conditions on its dynamic dims."""
+def check(graph: Graph, *, limits: bool = False) -> Report:
+    """Every fault of the graph, and the conditions on its dynamic dims. With `limits`, Arm NN's must be met too."""
     if not isinstance(graph, Graph):
         raise InvalidArgumentError(f"expected a Graph, from nw.load or nw.GraphBuilder, not {type(graph).__name__}")
-    return Report.of([*graph.findings, *_layer_findings(graph)], graph.dims)
+    return Report.of([*graph.findings, *_layer_findings(graph)], graph.dims, limits)
 
 
 def _layer_findings(graph: Graph) -> Iterator[Finding]:

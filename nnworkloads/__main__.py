@@ -1,0 +1,3 @@
+from nnworkloads.cli import main
+
+main(prog_name="nnworkloads")
