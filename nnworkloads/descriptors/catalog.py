@@ -21,3 +21,4 @@ from nnworkloads.descriptors.resize import *
 from nnworkloads.descriptors.signal import *
 from nnworkloads.descriptors.slicing import *
 from nnworkloads.descriptors.stand_in import *
+from nnworkloads.descriptors.windows import *
