@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
+from itertools import product
 from math import gcd
 from typing import NoReturn
 
@@ -173,12 +174,12 @@ def _invert(expr: Expr, values: Ranges) -> Truth | None:
         residues = intervals.intersection(values, ((0, divisor - 1),))
         turned = (intervals.add(interval, (by, by)) for interval in residues for by in (-offset, divisor - offset))
         return among(ex.modulo(ex.shift(atom.args[0], -offset), atom.args[1]), intervals.union(turned))
-    if atom.op in ("min", "max"):
+    if atom.ranking:
         if len(values) == 1 and None in values[0]:
-            return _join((atom.op == "min") == (values[0][1] is None), (among(arg, values) for arg in atom.args))
+            return _join((atom.ranking < 0) == (values[0][1] is None), (among(arg, values) for arg in atom.args))
         if len(atom.args) == 2 and not atom.args[1].terms:
             limit = atom.args[1].const
-            clamped: Ranges = ((limit, None),) if atom.op == "min" else ((None, limit),)
+            clamped: Ranges = ((limit, None),) if atom.ranking < 0 else ((None, limit),)
             free = intervals.intersection(values, intervals.complement(clamped))
             return among(atom.args[0], intervals.union(free + clamped) if intervals.contains(values, limit) else free)
     return None
@@ -257,10 +258,12 @@ def broadcast_size(a: Size, b: Size) -> tuple[Size, Truth]:
     if not isinstance(a, Dim) and not isinstance(b, Dim):
         return (b, True) if a == 1 else (a, bool(b in (1, a)))
     left, right = from_expr(to_expr(a)), from_expr(to_expr(b))  # A bare unnamed dim is one size within this call.
-    if (same := equal(left, right)) is True:
+    if equal(left, right) is True:
         return (b if isinstance(a, Dim) else a), True
     a_is_one, b_is_one = equal(left, 1), equal(right, 1)
-    needed = any_of(same, a_is_one, b_is_one)
+    # Sizes that were broadcast before are compared one by one, so meeting one of them again adds nothing.
+    lefts, rights = (map(from_expr, operations.operands("broadcast", to_expr(size))) for size in (left, right))
+    needed = all_of(*(any_of(equal(x, y), equal(x, 1), equal(y, 1)) for x, y in product(lefts, rights)))
     # A size that cannot be 1 is the result. So `2*(h//32)` settles each level of a feature pyramid.
     if b_is_one is True or (a_is_one is False and (b_is_one is not False or isinstance(b, Dim))):
         return a, needed

@@ -11,7 +11,7 @@ from attrs import frozen
 from nnworkloads.shapes.algebra import expressions as ex
 from nnworkloads.shapes.algebra import intervals, operations
 from nnworkloads.shapes.algebra.notation import show_key
-from nnworkloads.shapes.conditions import Condition, Truth, negate
+from nnworkloads.shapes.conditions import Condition, Joined, Truth, negate
 from nnworkloads.shapes.dims import Dim, from_expr
 from nnworkloads.shapes.solver import grids
 from nnworkloads.shapes.solver.regions import Region
@@ -141,20 +141,21 @@ def _sample(region: Region, near: int) -> dict[str, int] | None:
     )
     if not (passing := region.passing(points)).any():
         return None
-    distance = reduce(np.add, (abs(values - near).astype(float) for values in points.values()))
+    distance = reduce(np.add, (abs(values - near).astype(float) ** 2 for values in points.values()))
     best = np.unravel_index(np.where(passing, distance, np.inf).argmin(), passing.shape)
     return {key: int(values.flat[place]) for (key, values), place in zip(points.items(), best)}
 
 
 def _candidates(region: Region, key: str, near: int, count: int) -> list[int]:
-    """Sizes worth trying: the nearest, the largest, and those beside a number that the conditions mention."""
+    """Sizes worth trying: the nearest, multiples of a stride, the largest, and those beside the numbers mentioned."""
     members = region.sets[key]
-    marks = {members.last or 0}
-    for leaf in (leaf for condition in region.unsolved for leaf in condition.leaves()):
-        marks.update(abs(end) for interval in leaf.values for end in interval if end)
-        marks.update(abs(arg.const) for atom in leaf.expr.atoms() for arg in atom.args)
-    far = [size for mark in sorted(marks, reverse=True) for size in members.nearest(mark, 3)][: count // 2]
-    return list(dict.fromkeys(members.nearest(near, count - len(far)) + far))
+    leaves = [leaf for condition in region.unsolved for leaf in condition.leaves()]
+    operands = {abs(arg.const) for leaf in leaves for atom in leaf.expr.atoms() for arg in atom.args}
+    limits = {abs(end) for leaf in leaves for interval in leaf.values for end in interval if end}
+    marks = sorted({members.last or 0, *operands, *limits}, reverse=True)
+    far = [size for mark in marks for size in members.nearest(mark, 3)][: count // 2]
+    far += [members.nearest(step * max(operands, default=0), 1)[0] for step in range(1, count // 3)]
+    return list(dict.fromkeys(members.nearest(near, count - len(set(far))) + far))
 
 
 def _fix_one_dim(region: Region, truths: Sequence[Truth], near: int, attempts: Iterator[int]) -> dict[str, int] | None:
@@ -182,7 +183,7 @@ def _refute(group: list[Condition], dims: Mapping[str, Dim], region: Region) -> 
             continue
         if keys <= declared.keys() and (sizes := _search([negate(condition)], {k: dims[k] for k in keys}, 0)):
             reported.append(sizes)
-            yield condition, sizes, _failure(sizes, dims) + _remedy(condition, dims, region)
+            yield condition, sizes, _failure(sizes, dims) + _remedy(condition, sizes, region)
         else:
             innocent.append(condition)
     if reported:
@@ -221,7 +222,7 @@ def _contradiction(group: list[Condition], dims: Mapping[str, Dim], point: dict[
         return
     sizes = {key: (found | point)[key] for key in (*point, *blamed.symbols)}
     earlier = Region(group[:place], dims).conditions()
-    context = f", given {' and '.join(map(_bracketed, earlier))}" if earlier else ""
+    context = f", given {_conjunction(earlier)}" if earlier else ""
     if point:
         free = ", ".join(show_key(key) for key in dims if key not in point)
         yield blamed, sizes, f"{_failure(point, dims)}, at every {free}: it needs {blamed}{context}"
@@ -229,8 +230,8 @@ def _contradiction(group: list[Condition], dims: Mapping[str, Dim], point: dict[
         yield blamed, sizes, f"{_failure(sizes, dims)}, and no size works: it needs {blamed}{context}"
 
 
-def _bracketed(condition: Condition) -> str:
-    return f"({condition})" if " or " in str(condition) else str(condition)
+def _conjunction(conditions: tuple[Condition, ...]) -> str:
+    return str(conditions[0] if len(conditions) == 1 else Joined(True, conditions))
 
 
 def _failure(sizes: Mapping[str, int], dims: Mapping[str, Dim]) -> str:
@@ -240,15 +241,14 @@ def _failure(sizes: Mapping[str, int], dims: Mapping[str, Dim]) -> str:
     return "fails at " + ", ".join(f"{show_key(key)}={size}{declaration(dims[key])}" for key, size in sizes.items())
 
 
-def _remedy(condition: Condition, dims: Mapping[str, Dim], whole: Region) -> str:
-    """Where the condition holds, and where its whole group does if that is less: its echoes are not reported."""
-    own = Region([condition], dims)
-    if own.is_empty:
+def _remedy(condition: Condition, sizes: Mapping[str, int], whole: Region) -> str:
+    """Where the condition holds along with the rest of its group, if they can: its echoes are not reported."""
+    region = Region([condition], whole.dims) if whole.is_empty or len(whole.dims) > len(sizes) else whole
+    if region.is_empty:
         return "; holds at no declared size"
-    needs = own.conditions()
-    text = f"; holds for {' and '.join(map(_bracketed, needs)) if len(needs) > 1 else needs[0] if needs else condition}"
-    if not whole.is_empty:
-        overall = [other for other in whole.conditions() if other.symbols.keys() <= condition.symbols.keys()]
-        if overall and set(overall) != set(needs):
-            text += f"; everything holds for {' and '.join(map(_bracketed, overall))}"
+    needs = region.conditions()
+    text = f"; holds for {_conjunction(needs)}"
+    key, *others = sizes
+    if not others and len(region.sets[key].cycle) > 1:
+        text += f"; nearest: {', '.join(map(str, nearest(needs, sizes, key)))}"
     return text

@@ -55,7 +55,7 @@ class ShapeInfo:
             names = ("",) * len(sizes) if dim_name is None else tuple(map(str.__str__, dim_name))[:count]
         except (TypeError, ValueError) as error:
             raise InvalidArgumentError(f"not an ODP shape: {error}") from None
-        self.__attrs_init__(kind, count, sizes, lows, highs, names)  # type: ignore[attr-defined]
+        self.__attrs_init__(kind, count, sizes, lows, highs, names)
         if fault := self._fault():
             raise InvalidArgumentError(f"not an ODP shape: {fault}")
 

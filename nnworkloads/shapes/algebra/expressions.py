@@ -28,6 +28,13 @@ class Atom(str):
     weight = 1  # The terms in its tree.
     depth = 0
 
+    @property
+    def ranking(self) -> int:
+        """1 if it is the largest of its operands, -1 if the smallest, and otherwise 0."""
+        if self.op == "broadcast":
+            return int(all((arg.interval[0] or 0) > 0 for arg in self.args))
+        return (self.op == "max") - (self.op == "min")
+
 
 class Symbol(Atom):
     """A size that is not known until the arrays arrive. Its key alone identifies it."""

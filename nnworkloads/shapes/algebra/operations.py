@@ -1,6 +1,6 @@
 """The operations that choose one of their operands, and the evaluation of whole expressions."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from functools import reduce
 
 from nnworkloads.shapes.algebra import intervals
@@ -24,16 +24,16 @@ def _never_above(a: Expr, b: Expr) -> bool:
     return least is not None and least >= 0
 
 
-def _flattened(op: str, exprs: Iterable[Expr]) -> list[Expr]:
+def operands(op: str, *exprs: Expr) -> list[Expr]:
     """The operands of an associative operation: flattened, sorted and without repeats."""
     flat = {arg for e in exprs for arg in (e.atom.args if e.atom and e.atom.op == op else (e,))}
     return sorted(flat, key=lambda arg: (not arg.terms, arg.spelling))
 
 
-def _extreme(op: str, a: Expr, b: Expr) -> Expr:
-    sign = 1 if op == "max" else -1
-    kept: list[Expr] = []  # Negated for a minimum, so that the largest wins either way.
-    for arg in (scale(operand, sign) for operand in _flattened(op, (a, b))):
+def _extreme(op: str, exprs: list[Expr], sign: int) -> Expr:
+    """The operation on those operands that can be the largest, or with a `sign` of -1 the smallest."""
+    kept: list[Expr] = []
+    for arg in (scale(expr, sign) for expr in exprs):
         if not any(_never_above(arg, other) for other in kept):
             kept = [*(other for other in kept if not _never_above(other, arg)), arg]
     args = tuple(scale(arg, sign) for arg in kept)
@@ -44,23 +44,23 @@ def _extreme(op: str, a: Expr, b: Expr) -> Expr:
 
 
 def minimum(a: Expr, b: Expr) -> Expr:
-    return _extreme("min", a, b)
+    return _extreme("min", operands("min", a, b), -1)
 
 
 def maximum(a: Expr, b: Expr) -> Expr:
-    return _extreme("max", a, b)
+    return _extreme("max", operands("max", a, b), 1)
 
 
 def broadcast(a: Expr, b: Expr) -> Expr:
     """The largest operand that is not 1, if any. It differs from the maximum only where a size is 0."""
-    args = [arg for arg in _flattened("broadcast", (a, b)) if arg.interval != (1, 1)]
+    args = [arg for arg in operands("broadcast", a, b) if arg.interval != (1, 1)]
     if len(args) < 2:
         return args[0] if args else constant(1)
     if not any(arg.terms for arg in args):
         return constant(max(arg.const for arg in args))
     interval = intervals.hull(arg.interval for arg in args)
     if interval[0] is not None and interval[0] >= 1:
-        return reduce(maximum, args)
+        return _extreme("broadcast", args, 1)
     return operation("broadcast", tuple(args), interval)
 
 

@@ -41,9 +41,9 @@ def _meaning(monomial: Monomial) -> Iterator[tuple[Expr, Interval]]:
     if divisor := ex.static_divisor(monomial):
         remainder = {**atom.args[0].all_terms(), monomial: -divisor}
         yield ex.polynomial(remainder), (0, divisor - 1)
-    elif len(monomial) == 1 and atom.op in ("min", "max"):
+    elif len(monomial) == 1 and atom.ranking:
         for arg in atom.args:
-            yield ex.subtract(value, arg), (0, None) if atom.op == "max" else (None, 0)
+            yield ex.subtract(value, arg), (0, None) if atom.ranking > 0 else (None, 0)
 
 
 def _cancel(a: Terms, b: Terms, unknown: Monomial) -> Terms:
