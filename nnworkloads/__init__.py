@@ -17,6 +17,7 @@ from nnworkloads.dispatch.backend import Kernel as Kernel
 from nnworkloads.dispatch.backend import KernelBackend as KernelBackend
 from nnworkloads.dispatch.backend import Options as Options
 from nnworkloads.dispatch.plan import Placement as Placement
+from nnworkloads.dispatch.program import in_steps as in_steps
 from nnworkloads.dispatch.quiet import quiet as quiet
 from nnworkloads.dispatch.registry import BackendStatus as BackendStatus
 from nnworkloads.dispatch.registry import backends as backends

@@ -5,6 +5,7 @@ import click
 from nnworkloads.cli.backends import backends
 from nnworkloads.cli.bench import bench
 from nnworkloads.cli.check import check
+from nnworkloads.cli.new_backend import new_backend
 from nnworkloads.cli.run import run
 
 
@@ -17,5 +18,5 @@ def main() -> None:
     """
 
 
-for command in (backends, check, run, bench):
+for command in (backends, check, run, bench, new_backend):
     main.add_command(command)

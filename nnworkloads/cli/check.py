@@ -9,18 +9,25 @@ from attrs import evolve
 
 import nnworkloads as nw
 from nnworkloads.cli.common import FAILED, FINE, Command, lines, load_model, model_options, print_json
+from nnworkloads.formats.files import write_file
 
 
 @click.command(cls=Command)
 @model_options
 @click.option("--target", metavar="T", help="'armnn' for Arm NN's limits, a backend's id, or a support table's file.")
+@click.option("--html", type=click.Path(path_type=Path), help="Draw the graph, coloured for the target or CpuAcc.")
 @click.option("--all", "show_all", is_flag=True, help="Print each limit finding, even with no target.")
-def check(model: Path, target: str | None, show_all: bool, as_json: bool, **loading: Any) -> int:
+def check(model: Path, target: str | None, html: Path | None, show_all: bool, as_json: bool, **loading: Any) -> int:
     """Validate a TFLite or ONNX model, for every size that its dynamic dims can take."""
     graph = load_model(model, **loading)
     limits = target is not None and target.lower() == "armnn"
     report = nw.check(graph, limits=limits)
     support = None if target is None or limits or report.errors else nw.check_target(graph, target)
+    if html:
+        from nnworkloads.cli.page import page
+
+        drawn = support or (None if report.errors else nw.check_target(graph, "CpuAcc"))
+        write_file(html, page(model.name, graph, report, drawn))
     if as_json:
         print_json({**report.as_dict(), **({"target": support.as_dict()} if support else {})})
     else:

@@ -190,7 +190,9 @@ class Report:
 
     def __str__(self) -> str:
         conditions = [f"  on condition that {printable(str(condition))}" for condition in self.conditions]
-        return "\n".join([*map(str, self.findings), str(self.verdict), *conditions * (not self.errors)])
+        unchecked = sum(finding.code is Code.NOT_VALIDATED for finding in self.findings)
+        verdict = f"{self.verdict} (layers not validated: {unchecked})" if unchecked else str(self.verdict)
+        return "\n".join([*map(str, self.findings), verdict, *conditions * (not self.errors)])
 
 
 class ValidationError(InvalidArgumentError):

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from nnworkloads.graph.graph import Tensor
+from nnworkloads.graph.graph import Graph, Tensor
 from nnworkloads.shapes.dtypes import Array
 
 
@@ -45,3 +45,11 @@ def link(inputs: Sequence[Tensor], outputs: Sequence[Tensor], steps: Sequence[St
         return [values[slot] if is_fresh else values[slot].copy() for slot, is_fresh in results]
 
     return run
+
+
+def in_steps(
+    graph: Graph, compile_part: Callable[[Graph], Callable[..., Sequence[Array]]]
+) -> Callable[..., Sequence[Array]]:
+    """Compiles each layer as a graph of its own, and links them."""
+    parts = [graph.part([layer]) for layer in graph.layers]
+    return link(graph.inputs, graph.outputs, [Step(compile_part(part), part.inputs, part.outputs) for part in parts])

@@ -73,7 +73,8 @@ class TargetReport:
             "sizes": dict(self.sizes),
         }
 
-    def __str__(self) -> str:
+    @property
+    def summary(self) -> str:
         running = [layer for layer in self.layers if not layer.folded]
         taken = sum(layer.status != "declined" for layer in running)
         summary = f"{self.target} takes {taken} of {len(running)} layers"
@@ -81,9 +82,12 @@ class TargetReport:
             summary += f" and {self.share:.1%} of the multiply-accumulates"
         if self.sizes:
             summary += f" (at {', '.join(f'{key}={size}' for key, size in self.sizes.items())})"
+        return printable(summary)
+
+    def __str__(self) -> str:
         parts = ", ".join(f"{len(names)} {'on it' if on else 'elsewhere'}" for on, names in self.partitions)
-        lines = [str(layer) for layer in running if layer.reasons]
-        return "\n".join([*lines, printable(summary), f"partitions, by their number of layers: {parts or 'none'}"])
+        lines = [str(layer) for layer in self.layers if layer.reasons]
+        return "\n".join([*lines, self.summary, f"partitions, by their number of layers: {parts or 'none'}"])
 
 
 def check_target(graph: Graph, target: str | os.PathLike[str] | SupportTable | Backend) -> TargetReport:

@@ -102,12 +102,16 @@ class Graph:
         """All that a run must compute: the outputs, then the next state."""
         return (*self.outputs, *(state.updated for state in self.state))
 
+    @cached_property
+    def _result_set(self) -> frozenset[Tensor]:
+        return frozenset(self.results)
+
     def part(self, layers: Iterable[Layer]) -> "Graph":
         """Some layers as a graph of their own. Constants stay inside; its outputs are what the rest needs."""
         members = dict.fromkeys(layers)
         made = dict.fromkeys(tensor for layer in members for tensor in layer.outputs)
         inputs = {t: None for layer in members for t in layer.inputs if t not in made and t.info.value is None}
-        results = set(self.results)
+        results = self._result_set
         outputs = [t for t in made if t in results or any(user not in members for user in self.users.get(t, ()))]
         return Graph(tuple(inputs), tuple(outputs), tuple(members))
 
