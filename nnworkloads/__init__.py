@@ -43,6 +43,9 @@ from nnworkloads.graph.check import check as check
 from nnworkloads.graph.graph import Graph as Graph
 from nnworkloads.graph.graph import Layer as Layer
 from nnworkloads.graph.graph import Tensor as Tensor
+from nnworkloads.graph.infer import Inference as Inference
+from nnworkloads.graph.promotion import promote as promote
+from nnworkloads.graph.promotion import promoted_type as promoted_type
 from nnworkloads.shapes.caps import CAPS as CAPS
 from nnworkloads.shapes.conditions import Condition as Condition
 from nnworkloads.shapes.conditions import Truth as Truth
