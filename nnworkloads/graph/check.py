@@ -13,7 +13,12 @@ def check(graph: Graph, *, limits: bool = False) -> Report:
     """Every fault of the graph, and the conditions on its dynamic dims. With `limits`, Arm NN's must be met too."""
     if not isinstance(graph, Graph):
         raise InvalidArgumentError(f"expected a Graph, from nw.load or nw.GraphBuilder, not {type(graph).__name__}")
-    return Report.of([*graph.findings, *_layer_findings(graph)], graph.dims, limits)
+    return Report.of(findings_of(graph), graph.dims, limits)
+
+
+def findings_of(graph: Graph) -> list[Finding]:
+    """What the rules found, before the conditions on dims are settled."""
+    return [*graph.findings, *_layer_findings(graph)]
 
 
 def _layer_findings(graph: Graph) -> Iterator[Finding]:
@@ -24,6 +29,8 @@ def _layer_findings(graph: Graph) -> Iterator[Finding]:
 
 
 def _located(finding: Finding, layer: Layer) -> Finding:
+    if finding.layer is not None:  # It is about a layer of a branch.
+        return finding
     tensor = finding.tensor
     if finding.port is not None:
         side, index = finding.port

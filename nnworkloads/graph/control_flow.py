@@ -1,0 +1,110 @@
+"""Operators that hold graphs."""
+
+from collections.abc import Mapping
+
+from attrs import evolve
+from typing_extensions import Self
+
+from nnworkloads.descriptors.base import Infos, QueueDescriptor, descriptor
+from nnworkloads.descriptors.findings import Code, Finding, Severity
+from nnworkloads.descriptors.requirements import Requirements
+from nnworkloads.graph.check import findings_of
+from nnworkloads.graph.graph import Graph, Tensor
+from nnworkloads.graph.specialize import specialize
+from nnworkloads.shapes.conditions import Condition, Truth, all_of, any_of, negate
+from nnworkloads.shapes.dims import Dim, Size
+from nnworkloads.shapes.dtypes import DataType
+from nnworkloads.shapes.tensor import TensorInfo
+
+_NOT_TAKEN = Finding(code=Code.PARAMETER, severity=Severity.ERROR, message="it is not taken at these sizes")
+
+
+@descriptor
+class IfQueueDescriptor(QueueDescriptor):
+    """Runs one of two graphs, each of which takes the inputs after the condition.
+
+    If the condition follows from sizes alone, `when` says how, and a branch must be valid wherever it is taken.
+    Otherwise at least one branch must be valid, and a run that takes an invalid one is refused.
+    """
+
+    then_branch: Graph
+    else_branch: Graph
+    when: Truth | None = None
+
+    @property
+    def branches(self) -> tuple[Graph, Graph]:
+        return self.then_branch, self.else_branch
+
+    @property
+    def _taken(self) -> tuple[Truth | None, Truth | None]:
+        return self.when, None if self.when is None else negate(self.when)
+
+    def bind(self, sizes: Mapping[str, Size]) -> Self:
+        op = evolve(self, when=self.when.substitute(sizes)) if isinstance(self.when, Condition) else self
+        then_branch, else_branch = (_bound(*pair, sizes) for pair in zip(op.branches, op._taken))
+        return evolve(op, then_branch=then_branch, else_branch=else_branch)
+
+    def rule(self, need: Requirements, condition: TensorInfo, *captured: TensorInfo) -> Infos:
+        need.dtype(condition, (DataType.BOOL,))
+        need.equal(condition.size, 1, Code.ELEMENT_COUNT, "it must have one element, not {actual}")
+        for branch in self.branches:
+            message = "a branch takes {expected} inputs, and {actual} follow the condition"
+            need.equal(len(captured), len(branch.inputs), Code.INPUT_COUNT, message)
+            for given, taken in zip(captured, branch.inputs):
+                need.shape(given, taken.info.shape)
+                need.same_type(taken.info, given)
+        found = [findings_of(branch) for branch in self.branches]
+        works = [_works(findings) for findings in found]
+        for findings, taken, other_works in zip(found, self._taken, reversed(works)):
+            for finding in () if taken is False else findings:
+                need.findings += _lifted(finding, other_works if taken is None else negate(taken), taken is None)
+        need.stop_if_failed()
+        results = [branch.outputs for branch, truth in zip(self.branches, works) if truth is not False]
+        if not results:
+            need.abandon(Code.PARAMETER, "neither branch is valid")
+        if len(results[0]) != len(results[-1]):
+            need.abandon(Code.OUTPUT_COUNT, "the branches have {} and {} outputs", *map(len, results))
+        return tuple(_either(need, number, a.info, b.info) for number, (a, b) in enumerate(zip(results[0], results[-1])))
+
+
+def is_broken(graph: Graph) -> bool:
+    """Whether it has a fault that no size mends."""
+    return _works(findings_of(graph)) is False
+
+
+def _works(findings: list[Finding]) -> Truth:
+    return all_of(*(False if f.unless is None else f.unless for f in findings if f.severity is Severity.ERROR))
+
+
+def _lifted(finding: Finding, excuse: Truth, may_be_taken: bool) -> list[Finding]:
+    """A branch's finding as the model's: an error counts only where it has no excuse."""
+    finding = evolve(finding, port=None)
+    if finding.severity is not Severity.ERROR:
+        return [finding]
+    unless = excuse if finding.unless is None else any_of(excuse, finding.unless)
+    lifted = [] if unless is True else [evolve(finding, unless=None if unless is False else unless)]
+    if may_be_taken and excuse is not False:
+        lifted.append(evolve(finding, severity=Severity.WARNING, hint="only a run that takes this branch fails"))
+    return lifted
+
+
+def _either(need: Requirements, number: int, a: TensorInfo, b: TensorInfo) -> TensorInfo:
+    message = "output {} is {} in one branch and {} in the other"
+    need.that((a.dtype, a.quantization) == (b.dtype, b.quantization), Code.TYPE_MISMATCH, message, number, a, b)
+    if not (a.has_rank and b.has_rank and a.rank == b.rank):
+        return a.with_shape(None)
+    declared = need.declared[number].shape if number < len(need.declared) else ()
+    unknown = declared if len(declared) == a.rank else (Dim(min=0),) * a.rank
+    return a.with_shape([x if x == y else either for x, y, either in zip(a.shape, b.shape, unknown)])
+
+
+def _bound(branch: Graph, taken: Truth | None, sizes: Mapping[str, Size]) -> Graph:
+    """The branch at these sizes. Of one that cannot run at them, only the inputs and the first fault are left."""
+    for finding in [_NOT_TAKEN] if taken is False else findings_of(branch):
+        if finding.severity is Severity.ERROR and (finding.unless is None or finding.unless.substitute(sizes) is False):
+            inputs = tuple(Tensor(tensor.name, tensor.info.bind(sizes)) for tensor in branch.inputs)
+            remark = finding.remark if finding.unless is None else f"the branch needs {finding.unless}"
+            return Graph(inputs, (), (), findings=(evolve(finding, unless=None, remark=remark),))
+    truths = [(f, f.unless.substitute(sizes)) for f in branch.findings if f.unless is not None]
+    left = tuple(evolve(finding, unless=truth) for finding, truth in truths if isinstance(truth, Condition))
+    return evolve(specialize(branch, sizes), findings=left)  # type: ignore[arg-type]
