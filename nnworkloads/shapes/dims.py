@@ -26,6 +26,8 @@ def _arithmetic(
     op: Callable[[Expr, Expr], Expr], *, reflected: bool = False
 ) -> Callable[[Dim, Dim | SupportsIndex], Size]:
     def method(self: Dim, other: Dim | SupportsIndex) -> Size:
+        if type(other) is int and not self._bare and not reflected:  # By far the commonest case.
+            return from_expr(op(self.expr, ex.constant(other)))
         if not isinstance(other, Dim):
             try:
                 other = operator.index(other)
@@ -52,7 +54,7 @@ class Dim:
     describes an axis: it equals any other, but is never taken to be the same size.
     """
 
-    __slots__ = ("expr",)
+    __slots__ = ("_bare", "expr")
     __array_ufunc__ = None  # NumPy integers hand their arithmetic over to us.
 
     expr: Expr
@@ -63,6 +65,7 @@ class Dim:
                 f"{name!r} is not a dim name: use letters, digits and underscores, and don't start with a digit"
             )
         self.expr = _symbol(name or _BARE, min, max, named=name is not None)
+        self._bare = name is None
 
     @classmethod
     def from_model(cls, name: str, min: int | None = None, max: int | None = None) -> Dim:
@@ -86,7 +89,7 @@ class Dim:
     @property
     def key(self) -> str | None:
         """The name or position by which a size is given to it. Expressions and bare unnamed dims have none."""
-        return own.key if (own := self._own_symbol) and not _is_bare(self) else None
+        return own.key if (own := self._own_symbol) and not self._bare else None
 
     @property
     def min(self) -> int:
@@ -161,24 +164,22 @@ def _symbol(key: str, lo: int | None, hi: int | None, *, named: bool) -> Expr:
     return ex.symbol(key, (lo, hi), named=named, declared=declared)
 
 
-def _wrap(expr: Expr) -> Dim:
+def _wrap(expr: Expr, bare: bool = False) -> Dim:
     dim = Dim.__new__(Dim)
-    dim.expr = expr
+    dim.expr, dim._bare = expr, bare
     return dim
 
 
-def _is_bare(size: Size) -> bool:
-    if not isinstance(size, Dim):
-        return False
-    atom = size.expr.terms[0][0][0]
-    return isinstance(atom, Symbol) and atom.key == _BARE and not atom.named
+def is_bare(size: Size) -> bool:
+    """Whether this is an unnamed dim that only describes: it has no identity yet."""
+    return isinstance(size, Dim) and size._bare
 
 
 def to_expr(size: Size) -> Expr:
     """The algebra's view of a size. A bare unnamed dim is a new symbol each time, as it may be any size each time."""
     if not isinstance(size, Dim):
         return ex.constant(operator.index(size))
-    if _is_bare(size):
+    if size._bare:
         return ex.symbol(f"{_BARE}{next(_strangers)}", size.expr.interval, named=False, declared=size.declared)
     return size.expr
 
@@ -190,7 +191,7 @@ def from_expr(expr: Expr) -> Size:
 def combine(op: Callable[[Expr, Expr], Expr], a: Size, b: Size) -> Size:
     """Applies an operation of the algebra to two sizes."""
     result = from_expr(op(to_expr(a), to_expr(b)))
-    return anonymous(result) if _is_bare(a) or _is_bare(b) else result
+    return anonymous(result) if is_bare(a) or is_bare(b) else result
 
 
 def is_static(size: Size) -> bool:
@@ -240,14 +241,14 @@ def product(sizes: Iterable[Size]) -> Size:
 
 def symbols(size: Size) -> dict[str, Dim]:
     """The dims that a size is made of, by key."""
-    if not isinstance(size, Dim) or _is_bare(size):
+    if not isinstance(size, Dim) or size._bare:
         return {}
     return {atom.key: _wrap(ex.of_atom(atom)) for atom in size.expr.atoms() if isinstance(atom, Symbol)}
 
 
 def substitute(size: Size, mapping: Mapping[str, Size]) -> Size:
     """The size with some or all of its dims replaced."""
-    if not isinstance(size, Dim) or _is_bare(size):
+    if not isinstance(size, Dim) or size._bare:
         return size
     try:
         return operations.evaluate(size.expr, mapping)  # type: ignore[arg-type]
@@ -256,14 +257,14 @@ def substitute(size: Size, mapping: Mapping[str, Size]) -> Size:
     if not used:
         return size
     result = from_expr(operations.substitute(size.expr, {key: to_expr(value) for key, value in used.items()}))
-    if any(map(_is_bare, used.values())):
+    if any(map(is_bare, used.values())):
         return anonymous(result)
     return result
 
 
 def identified(size: Size, key: str) -> Size:
     """A bare unnamed dim as the dim at `key`, with the same bounds. Any other size is returned as it is."""
-    if not isinstance(size, Dim) or not _is_bare(size):
+    if not isinstance(size, Dim) or not size._bare:
         return size
     lo, hi = size.expr.interval
     return _wrap(ex.symbol(key, (max(lo or 0, 0), hi), named=False, declared=size.declared))
@@ -273,4 +274,4 @@ def anonymous(size: Size) -> Size:
     """A size that mentions an unnamed dim as a bare unnamed dim with its interval. Others are returned as they are."""
     if not isinstance(size, Dim) or all(dim.is_named for dim in symbols(size).values()):
         return size
-    return _wrap(ex.symbol(_BARE, size.expr.interval, named=False, declared=size.declared))
+    return _wrap(ex.symbol(_BARE, size.expr.interval, named=False, declared=size.declared), bare=True)

@@ -54,6 +54,11 @@ def solve(conditions: Sequence[Condition]) -> Solution:
     return Solution(tuple(simplified), tuple(sorted(refutations, key=lambda refutation: refutation.index)))
 
 
+def implies(conditions: Sequence[Condition], conclusion: Condition) -> bool:
+    """Whether the conclusion is proved to hold wherever the conditions do."""
+    return Region([*conditions, negate(conclusion)], _dims_of([*conditions, conclusion])).is_empty
+
+
 def nearest(conditions: Sequence[Condition], sizes: Mapping[str, int], key: str) -> tuple[int, ...]:
     """The nearest sizes of one dim below and above its given size at which the conditions on it hold, others held."""
     relevant = [condition for condition in conditions if key in condition.symbols]

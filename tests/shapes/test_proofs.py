@@ -2,7 +2,7 @@ import pytest
 
 from nnworkloads.shapes.conditions import at_most, broadcast_size, equal
 from nnworkloads.shapes.dims import Dim, ceil_div, minimum
-from nnworkloads.shapes.proofs import example, nearest, solve
+from nnworkloads.shapes.proofs import example, implies, nearest, solve
 
 a, b, c, h, w = map(Dim, "abchw")
 
@@ -81,6 +81,11 @@ def test_a_declared_range_is_blamed_only_if_no_other_size_saves_it():
     assert remarks(equal(n, b)) == remarks(at_most(n, b), at_most(b, 20)) == []
     assert solve([at_most(n, b), at_most(b, 10)]).refutations[0].sizes["n"] > 10
     assert solve([equal(n, 2 * b)]).refutations[0].sizes["n"] % 2 == 1
+
+
+def test_implication():
+    assert implies([equal(h % 32, 0)], at_most(32, h))
+    assert not implies([equal(h % 32, 0)], at_most(33, h))
 
 
 def test_huge_ranges_are_searched_without_listing_them():

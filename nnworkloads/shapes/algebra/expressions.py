@@ -200,7 +200,7 @@ def _without_remainders(a: Expr) -> Expr:
 
 
 def subtract(a: Expr, b: Expr) -> Expr:
-    return add(a, scale(b, -1))
+    return add(a, scale(b, -1)) if b.terms else shift(a, -b.const)
 
 
 def multiply(a: Expr, b: Expr) -> Expr:

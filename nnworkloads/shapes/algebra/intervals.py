@@ -63,8 +63,11 @@ def is_point(a: Interval) -> bool:
 
 
 def union(intervals: Iterable[Interval]) -> Ranges:
+    given = [a for a in intervals if not is_empty(a)]
+    if len(given) < 2:
+        return tuple(given)
     merged: list[Interval] = []
-    for lo, hi in sorted((a for a in intervals if not is_empty(a)), key=lambda a: (a[0] is not None, a[0] or 0)):
+    for lo, hi in sorted(given, key=lambda a: (a[0] is not None, a[0] or 0)):
         if merged and ((end := merged[-1][1]) is None or lo is None or lo <= end + 1):
             merged[-1] = hull((merged[-1], (lo, hi)))
         else:
@@ -73,7 +76,7 @@ def union(intervals: Iterable[Interval]) -> Ranges:
 
 
 def intersection(a: Ranges, b: Ranges) -> Ranges:
-    return tuple(both for x in a for y in b if not is_empty(both := overlap(x, y)))
+    return tuple([both for x in a for y in b if not is_empty(both := overlap(x, y))])
 
 
 def complement(ranges: Ranges) -> Ranges:

@@ -8,7 +8,7 @@ from itertools import islice
 from math import lcm
 
 import numpy as np
-from attrs import evolve, frozen
+from attrs import frozen
 
 from nnworkloads.shapes.algebra import expressions as ex
 from nnworkloads.shapes.algebra import intervals
@@ -55,7 +55,7 @@ class SizeSet:
         return SizeSet(self.ranges, table[:start], cycle[: (text + text).find(text, 1)])
 
     def between(self, ranges: Ranges) -> SizeSet:
-        return evolve(self, ranges=intervals.intersection(self.ranges, ranges))
+        return SizeSet(intervals.intersection(self.ranges, ranges), self.head, self.cycle)
 
     def _table(self, length: int) -> Mask:
         table = self._pattern(length)
