@@ -32,6 +32,11 @@ def engine_name() -> str:
     return f"{_PACKAGES[package]} {import_module(package).__version__}"
 
 
+def graph_of(layer: nw.Layer) -> nw.Graph:
+    """The layer alone, with its inputs that are not constants as the graph's."""
+    return nw.Graph(tuple({t: None for t in layer.inputs if t.info.value is None}), layer.outputs, (layer,))
+
+
 def load(model: bytes, kernels: str, shapes: Sequence[tuple[int, ...]] = (), **settings: Any) -> Any:
     """An interpreter that is ready to run. `kernels` names an `OpResolverType`. Call it inside `nw.quiet`."""
     module = engine()
@@ -55,11 +60,6 @@ def undelegated(interpreter: Any) -> list[str]:
             running.add(node)
             needed += core.NodeInputs(node).tolist()
     return sorted({core.NodeName(node) for node in running} - {"DELEGATE"})
-
-
-def require_delegated(interpreter: Any) -> None:
-    if left := undelegated(interpreter):
-        raise nw.BackendError(f"it leaves {', '.join(left)} to LiteRT's own kernels")
 
 
 def executable(interpreter: Any) -> nw.Executable:

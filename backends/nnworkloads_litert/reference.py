@@ -25,10 +25,9 @@ def prepare(layer: nw.Layer) -> nw.Kernel:
     """The layer's kernel. What its operator updates in place goes in as an input, and comes out as an output."""
     if (prepared := _kernels.pop(layer, None)) is not None:
         return prepared
-    fed = {tensor: port for port, tensor in enumerate(layer.inputs) if tensor.info.value is None}
-    graph = nw.Graph(tuple(fed), layer.outputs, (layer,))
-    ports, operator = list(fed.values()), layer.operator
-    run = (_load if all(tensor.info.is_static for tensor in fed) else _resizing)(nw.to_tflite(graph))
+    graph = interpreter.graph_of(layer)
+    ports, operator = list(map(layer.inputs.index, graph.inputs)), layer.operator
+    run = (_load if all(tensor.info.is_static for tensor in graph.inputs) else _resizing)(nw.to_tflite(graph))
 
     def kernel(*inputs: nw.Array) -> Sequence[nw.Array]:
         try:
