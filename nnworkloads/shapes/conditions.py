@@ -170,10 +170,14 @@ def _invert(expr: Expr, values: Ranges) -> Truth | None:
     if divisor := ex.static_divisor((atom,)):
         blocks = (intervals.add(intervals.scale(interval, divisor), (0, divisor - 1)) for interval in values)
         return among(atom.args[0], intervals.union(blocks))
-    if (divisor := ex.static_divisor((atom,), "%")) and (offset := atom.args[0].const):
-        residues = intervals.intersection(values, ((0, divisor - 1),))
-        turned = (intervals.add(interval, (by, by)) for interval in residues for by in (-offset, divisor - offset))
-        return among(ex.modulo(ex.shift(atom.args[0], -offset), atom.args[1]), intervals.union(turned))
+    if divisor := ex.static_divisor((atom,), "%"):  # Leaves a remainder of something positive, with no constant.
+        offset, sign = atom.args[0].const, 1 if atom.args[0].terms[0][1] > 0 else -1
+        if offset or sign < 0:
+            residues = intervals.intersection(values, ((0, divisor - 1),))
+            moved = [intervals.scale(intervals.add(interval, (-offset, -offset)), sign) for interval in residues]
+            wrapped = [*moved, *(intervals.add(interval, (divisor, divisor)) for interval in moved)]
+            plain = ex.scale(ex.shift(atom.args[0], -offset), sign)
+            return among(ex.modulo(plain, atom.args[1]), intervals.union(wrapped))
     if atom.ranking:
         if len(values) == 1 and None in values[0]:
             return _join((atom.ranking < 0) == (values[0][1] is None), (among(arg, values) for arg in atom.args))

@@ -14,7 +14,7 @@ from nnworkloads.shapes.algebra.notation import show_key
 from nnworkloads.shapes.conditions import Condition, Joined, Truth, negate
 from nnworkloads.shapes.dims import Dim, from_expr
 from nnworkloads.shapes.solver import grids
-from nnworkloads.shapes.solver.regions import Region
+from nnworkloads.shapes.solver.regions import Region, every_point
 
 _SAMPLE = 1 << 12  # The sizes to try at once where reasoning has given up.
 _ATTEMPTS = 48  # The sizes to fix a dim at, each with a fresh solve.
@@ -141,7 +141,7 @@ def _sample(region: Region, near: int) -> dict[str, int] | None:
     keys = region.tied
     if (count := int(_SAMPLE ** (1 / len(keys)))) < 2:
         return None
-    points = region.every_point(keys) or grids.grid(
+    points = every_point({key: region.sets[key] for key in keys}) or grids.grid(
         {key: grids.as_values(_candidates(region, key, near, count)) for key in keys}
     )
     if not (passing := region.passing(points)).any():

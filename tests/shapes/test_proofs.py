@@ -32,6 +32,8 @@ def pyramid(size):
         ([equal(12 % a, 0)], ["a in {1, 2, 3, 4, 6, 12}"]),
         ([equal(a, 3), equal(a * b % 2, 0)], ["a == 3", "b % 2 == 0"]),
         ([equal(h * w, 196)], ["h*w == 196"]),
+        ([at_most(8, h), at_most(8, w), equal((h // 8) * (w // 8), 1)], ["8 <= h <= 15", "8 <= w <= 15"]),
+        ([equal(2 * h * w % 3, 0), at_most(3, h * w)], ["(h*w) % 3 == 0"]),
     ],
 )
 def test_conditions_are_simplified(conditions, texts):
@@ -67,6 +69,7 @@ def test_independent_faults_are_reported_and_echoes_are_not():
         [equal(a, b), equal(a % 2, 0), equal(b % 2, 1)],
         [at_most(a + 1, b), at_most(b, c), at_most(c, a)],
         [equal(a * a, 2)],
+        [at_most(2, a), at_most(2, b), equal(a * b, 97)],
     ],
 )
 def test_conditions_that_hold_at_no_size_are_refuted(conditions):

@@ -23,7 +23,8 @@ def contradictory(facts: Iterable[tuple[Expr, Interval]]) -> bool:
                 unknowns[monomial] = None
                 pending += _meaning(monomial)
     while unknowns and len(rows) <= _MOST_ROWS:
-        unknown = min(unknowns, key=lambda monomial: sum(monomial in row for row in rows))
+        # Small coefficients first: what is left is then rounded to integers, which sees that 1 is no multiple of 2.
+        unknown = min(unknowns, key=lambda monomial: sum(row.get(monomial, 0) ** 2 for row in rows))
         del unknowns[unknown]
         below, above = ([row for row in rows if row.get(unknown, 0) * sign > 0] for sign in (1, -1))
         rows = [row for row in rows if unknown not in row] + [_cancel(a, b, unknown) for a in below for b in above]
@@ -41,6 +42,9 @@ def _meaning(monomial: Monomial) -> Iterator[tuple[Expr, Interval]]:
     if divisor := ex.static_divisor(monomial):
         remainder = {**atom.args[0].all_terms(), monomial: -divisor}
         yield ex.polynomial(remainder), (0, divisor - 1)
+    elif divisor := ex.static_divisor(monomial, "%"):
+        multiple = ex.scale(ex.floor_divide(*atom.args), divisor)
+        yield ex.polynomial({**ex.subtract(atom.args[0], multiple).all_terms(), monomial: -1}), (0, 0)
     elif len(monomial) == 1 and atom.ranking:
         for arg in atom.args:
             yield ex.subtract(value, arg), (0, None) if atom.ranking > 0 else (None, 0)

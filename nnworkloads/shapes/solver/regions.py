@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from itertools import product
+from itertools import count, product
 from math import lcm, prod
 
 import numpy as np
@@ -17,10 +17,11 @@ from nnworkloads.shapes.conditions import Among, Condition, Joined, Truth, all_o
 from nnworkloads.shapes.dims import Dim
 from nnworkloads.shapes.solver import grids, linear
 from nnworkloads.shapes.solver.grids import Values
-from nnworkloads.shapes.solver.size_sets import SizeSet
+from nnworkloads.shapes.solver.size_sets import SizeSet, runs_of
 
 _MOST_CASES = 256  # Residue classes to prove one by one.
 _MOST_POINTS = 1 << 19  # Sizes to try one by one.
+_MOST_RUNS = 4  # A longer list of sizes reads worse than the condition that it would replace.
 _MOST_DIMS = 32  # NumPy's limit on the axes of a grid.
 _MOST_FACTS = 24  # Other conditions to draw on, so that the cost stays linear in their number.
 
@@ -47,8 +48,9 @@ class Region:
             self._changed = False
             self._simplify()
         self.is_empty = self.is_empty or any(members.first is None for members in self.sets.values())
-        if self.unsolved and not self.is_empty and (points := self.every_point(self.tied)):
-            self.is_empty = not self.passing(points).any()
+        if self.unsolved and not self.is_empty:
+            with suppress(FormatError):
+                self._try_every_point()
 
     @property
     def tied(self) -> list[str]:
@@ -66,24 +68,42 @@ class Region:
         parts = (conjuncts(truth) for truth in (*truths, *self.unsolved) if isinstance(truth, Condition))
         return tuple(dict.fromkeys(condition for part in parts for condition in part))
 
-    def every_point(self, keys: Sequence[str]) -> dict[str, Values] | None:
-        """A grid of all the sizes that these dims can take, if they are few enough to try."""
-        if len(keys) > _MOST_DIMS or any(self.sets[key].last is None for key in keys):
-            return None
-        axes, room = {}, _MOST_POINTS
-        for key in keys:
-            if (members := self.sets[key].members(room)) is None:
-                return None
-            axes[key] = members
-            room //= max(len(members), 1)
-        return grids.grid(axes)
-
     def passing(self, points: Mapping[str, Values]) -> grids.Mask:
         """Where the unsolved conditions hold."""
         mask = np.ones(np.broadcast_shapes(*(values.shape for values in points.values())), dtype=bool)
         for condition in self.unsolved:
             mask &= grids.truth(condition, points)
         return mask
+
+    def _try_every_point(self) -> None:
+        """Settles the unsolved conditions if they leave few sizes to try, and those that work are independent."""
+        sets = {key: self.sets[key].between(((0, self._ceiling(key)),)) for key in self.tied}
+        if (points := every_point(sets)) is None:
+            return
+        passing = self.passing(points)
+        axes = set(range(passing.ndim))
+        shadows = [passing.any(axis=tuple(axes - {axis}), keepdims=True) for axis in sorted(axes)]
+        if passing.sum() == prod(int(shadow.sum()) for shadow in shadows):
+            found = {key: runs_of(values[shadow]) for (key, values), shadow in zip(points.items(), shadows)}
+            if max(map(len, found.values())) <= _MOST_RUNS:
+                self.unsolved = []
+                for key, runs in found.items():
+                    self._add(among(self.dims[key].expr, runs))
+
+    def _ceiling(self, key: str) -> int | None:
+        """A size above which an unsolved condition rules the dim out, as `h*w == 196` does."""
+        first, last = self.sets[key].first or 0, self.sets[key].last
+
+        def fails_above(size: int, condition: Condition) -> bool:
+            return condition.rewrite({**self._spans(condition), key: _stepped(key, size + 1, None, 1)}) is False
+
+        for condition in self.unsolved[:_MOST_FACTS] if last is None else ():
+            if key in condition.symbols and fails_above(first + _MOST_POINTS, condition):
+                return next(size for bits in count() if fails_above(size := first + 2**bits, condition))
+        return last
+
+    def _spans(self, condition: Condition) -> dict[str, Expr]:
+        return {key: _stepped(key, self.sets[key].first or 0, self.sets[key].last, 1) for key in condition.symbols}
 
     def _add(self, truth: Truth) -> None:
         if not isinstance(truth, Condition):
@@ -144,7 +164,7 @@ class Region:
         pinned = {key: members.first for key, members in sets.items() if members.first == members.last}
         if pinned:
             return condition.substitute({key: size or 0 for key, size in pinned.items()})
-        if (points := self.every_point(list(sets))) is not None:
+        if (points := every_point(sets)) is not None:
             mask = grids.truth(condition, points)
             if mask.all() or not mask.any():
                 return bool(mask.any())
@@ -164,10 +184,7 @@ class Region:
             rest = among(condition.expr, intervals.complement(condition.values))
             if isinstance(rest, Condition) and (failing := self.sets[key].where(rest)) and failing.first is None:
                 return True
-        spans = {key: (self.sets[key].first or 0, self.sets[key].last) for key in condition.symbols}
-        if isinstance(
-            decided := condition.rewrite({key: _stepped(key, *span, 1) for key, span in spans.items()}), bool
-        ):
+        if isinstance(decided := condition.rewrite(self._spans(condition)), bool):
             return decided
         facts = [fact for fact in self.unsolved[:_MOST_FACTS] if isinstance(fact, Among)]
         known = [(fact.expr, intervals.hull(fact.values)) for fact in facts]
@@ -204,12 +221,25 @@ class Region:
         return all_of(*map(among, remainders, (intervals.union((r, r) for r in found) for found in residues)))
 
 
+def every_point(sets: Mapping[str, SizeSet]) -> dict[str, Values] | None:
+    """A grid of all the sizes that some dims can take, if they are few enough to try."""
+    if len(sets) > _MOST_DIMS or any(sizes.last is None for sizes in sets.values()):
+        return None
+    axes, room = {}, _MOST_POINTS
+    for key, sizes in sets.items():
+        if (members := sizes.members(room)) is None:
+            return None
+        axes[key] = members
+        room //= max(len(members), 1)
+    return grids.grid(axes)
+
+
 def _stepped(key: str, first: int, last: int | None, step: int) -> Expr:
     """The sizes from `first` to `last` in steps, counted from 0: then intervals can see that `h*w >= h`."""
     if first == last:
         return ex.constant(first)
-    count = ex.symbol(key, (0, None if last is None else (last - first) // step), named=True, declared=False)
-    return ex.shift(ex.scale(count, step), first)
+    steps = ex.symbol(key, (0, None if last is None else (last - first) // step), named=True, declared=False)
+    return ex.shift(ex.scale(steps, step), first)
 
 
 def _find_periods(expr: Expr, outer: int, periods: dict[str, int]) -> None:
@@ -227,6 +257,6 @@ def _isolations(condition: Condition) -> Iterator[tuple[str, Expr]]:
     if isinstance(condition, Among) and len(condition.values) == 1 and intervals.is_point(condition.values[0]):
         zero = ex.shift(condition.expr, -(condition.values[0][0] or 0))
         atoms = list(zero.atoms())
-        for (atom, *others), count in zero.terms:
-            if isinstance(atom, ex.Symbol) and not others and abs(count) == 1 and atoms.count(atom) == 1:
-                yield atom.key, ex.subtract(ex.of_atom(atom), ex.scale(zero, count))
+        for (atom, *others), sign in zero.terms:
+            if isinstance(atom, ex.Symbol) and not others and abs(sign) == 1 and atoms.count(atom) == 1:
+                yield atom.key, ex.subtract(ex.of_atom(atom), ex.scale(zero, sign))

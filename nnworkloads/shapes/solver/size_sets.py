@@ -23,9 +23,16 @@ _LONGEST_TABLE = 1 << 17
 _MOST_RUNS = 40  # A longer list of sizes reads worse than the formulas that it came from.
 
 
+def runs_of(sizes: Values) -> Ranges:
+    """Ascending sizes as runs of consecutive ones."""
+    breaks = np.flatnonzero(np.diff(sizes) > 1)
+    return tuple(
+        zip([*sizes[:1].tolist(), *sizes[breaks + 1].tolist()], [*sizes[breaks].tolist(), *sizes[-1:].tolist()])
+    )
+
+
 def _runs(mask: Mask) -> Ranges:
-    edges = np.flatnonzero(np.diff(mask, prepend=False, append=False)).tolist()
-    return tuple((lo, end - 1) for lo, end in zip(edges[::2], edges[1::2]))
+    return runs_of(np.flatnonzero(mask))
 
 
 @frozen(slots=False, eq=False)
@@ -144,8 +151,8 @@ class SizeSet:
         if self.cycle.all() or (self.last is not None and self.last < len(self.head) and not self.cycle.any()):
             return among(dim.expr, unbroken) if len(unbroken) <= _MOST_RUNS else None
         few = self.members(2 * len(self.cycle) + len(self.head))
-        if few is not None and np.count_nonzero(np.diff(few) > 1) < 2:  # Too few for a pattern to show.
-            return among(dim.expr, intervals.union((n, n) for n in few.tolist()))
+        if few is not None and len(runs := runs_of(few)) <= 2:  # Too few for a pattern to show.
+            return among(dim.expr, runs)
         # A pattern of residues, the sizes that work in spite of it, and those that it would wrongly let in.
         residues = _runs(self.cycle)
         extras = intervals.intersection(_runs(self.head & ~self._pattern(len(self.head))), unbroken)
