@@ -58,6 +58,13 @@ class QueueDescriptor:
         """Every named input port that the operator can have."""
         return cls._ports
 
+    @classmethod
+    def describe_ports(cls) -> str:
+        names = cls.port_names()
+        described = [name if index < cls._required_ports else f"[{name}]" for index, name in enumerate(names)]
+        more = [f"{cls._more_ports}..."] if cls._more_ports and names == cls._ports else []
+        return ", ".join([*described, *more]) or "none"
+
     def port_name(self, index: int) -> str:
         return self._ports[index] if index < len(self._ports) else f"{self._more_ports or 'input'}{index}"
 
@@ -132,7 +139,7 @@ class QueueDescriptor:
         if count < least or (count > most and not self._more_ports):
             expected = f"at least {least}" if self._more_ports else least if least == most else f"{least} to {most}"
             message = "the number of inputs must be {expected} ({}), not {actual}"
-            need.abandon(Code.INPUT_COUNT, message, ", ".join(self._ports) or "none", expected=expected, actual=count)
+            need.abandon(Code.INPUT_COUNT, message, self.describe_ports(), expected=expected, actual=count)
         for tensor in need.inputs:
             if not tensor.has_rank:
                 need.abandon(Code.UNKNOWN_RANK, "nothing can be proved without the rank", tensor=tensor)

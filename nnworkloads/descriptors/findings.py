@@ -1,6 +1,7 @@
 """What validation finds, as data, and the verdict that follows from it."""
 
 from collections.abc import Iterable, Mapping
+from functools import cache, partial
 from typing import Any
 
 from attrs import evolve, field, frozen
@@ -9,8 +10,8 @@ from nnworkloads.errors import InvalidArgumentError
 from nnworkloads.shapes.binding import look_up
 from nnworkloads.shapes.choice import Choice
 from nnworkloads.shapes.conditions import Condition
-from nnworkloads.shapes.dims import Dim, Size
-from nnworkloads.shapes.proofs import solve
+from nnworkloads.shapes.dims import Dim, Size, symbols
+from nnworkloads.shapes.proofs import implies, solve
 from nnworkloads.shapes.tensor import TensorInfo
 
 
@@ -117,6 +118,18 @@ def _plain(value: Any) -> Any:
     return value if is_json else str(value)
 
 
+def _remarked(finding: Finding, limits_fail: bool) -> Finding:
+    """Says at which sizes a finding applies, if it is about dynamic dims."""
+    if finding.unless is not None:
+        return evolve(finding, remark=f"unless {finding.unless}")
+    if not finding.fails(limits_fail):
+        return finding
+    values = [item for v in (finding.expected, finding.actual) for item in (v if isinstance(v, tuple) else [v])]
+    sizes = {key: dim.min for value in values if isinstance(value, Dim) for key, dim in symbols(value).items()}
+    example = ", ".join(f"{key}={size}" for key, size in sizes.items())
+    return evolve(finding, sizes=sizes, remark=f"fails at every size, such as {example}") if sizes else finding
+
+
 @frozen
 class Report:
     """All findings, and the conditions on dynamic dims under which nothing else is wrong."""
@@ -129,20 +142,22 @@ class Report:
     @classmethod
     def of(cls, findings: Iterable[Finding], dims: Mapping[str, Size], limits_fail: bool = False) -> "Report":
         """Settles the errors that depend on sizes: each is disproved, confirmed with a size, or left a condition."""
-        settled: list[Finding] = []
+        others: list[Finding] = []
         open_: dict[Condition, Finding] = {}
         for finding in findings:
-            if finding.unless is None:
-                settled.append(finding)
-            elif finding.fails(limits_fail):
+            if finding.unless is not None and finding.fails(limits_fail):
                 open_.setdefault(finding.unless, finding)
             else:
-                settled.append(evolve(finding, remark=f"unless {finding.unless}"))
-        if not open_:
-            return cls(tuple(settled), (), dims, limits_fail)
-        solution, sources = solve(list(open_)), list(open_.values())
-        refuted = [evolve(sources[r.index], sizes=r.sizes, remark=r.remark) for r in solution.refutations]
-        return cls((*refuted, *settled), solution.conditions, dims, limits_fail)
+                others.append(finding)
+        refuted: list[Finding] = []
+        conditions: tuple[Condition, ...] = ()
+        if open_:
+            solution, sources = solve(list(open_)), list(open_.values())
+            refuted = [evolve(sources[r.index], sizes=r.sizes, remark=r.remark) for r in solution.refutations]
+            conditions = solution.conditions
+        excused = cache(partial(implies, conditions))
+        kept = [_remarked(f, limits_fail) for f in others if f.unless is None or not excused(f.unless)]
+        return cls((*refuted, *kept), conditions, dims, limits_fail)
 
     @property
     def errors(self) -> tuple[Finding, ...]:

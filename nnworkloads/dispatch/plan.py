@@ -1,6 +1,7 @@
 """Routes each layer of a static graph to a backend, and compiles the parts."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,11 +9,13 @@ from attrs import field, frozen
 
 from nnworkloads.descriptors.findings import quoted
 from nnworkloads.dispatch.backend import Backend, Executable, Options
+from nnworkloads.dispatch.branching import Brancher
 from nnworkloads.dispatch.folding import fold_constants
 from nnworkloads.dispatch.partition import partition
 from nnworkloads.dispatch.program import Step, link
 from nnworkloads.dispatch.registry import Candidate
 from nnworkloads.errors import BackendError, Error, UnsupportedError
+from nnworkloads.graph.control_flow import IfQueueDescriptor
 from nnworkloads.graph.graph import Graph, Layer
 from nnworkloads.graph.rewrites import optimize
 from nnworkloads.shapes.caps import CAPS
@@ -52,7 +55,7 @@ class Plan:
 
     graph: Graph
     parts: tuple[Part, ...]
-    placement: tuple[Placement, ...]
+    placement: Callable[[], tuple[Placement, ...]]
     options: Options
     run: Executable
 
@@ -86,6 +89,7 @@ class Router:
         self._pins = {position: pins[layer.name] for position, layer in enumerate(model.layers) if layer.name in pins}
         self.graph = simplified(model, self._pins, request.rewrite)
         self._declined: dict[Layer, Declined] = {layer: {} for layer in self.graph.layers}
+        self._brancher = Brancher(lambda branch, options: Router(branch, request).plan(options))
         self._accepted: set[tuple[Backend, Layer]] = set()
         self._compiled: dict[tuple[Backend, tuple[Layer, ...], Options], Part] = {}
 
@@ -103,10 +107,12 @@ class Router:
         steps = [Step(part.run, part.graph.inputs, part.graph.outputs) for part in parts]
         run = link([*graph.inputs, *(state.tensor for state in graph.state)], graph.results, steps)
         declined = {layer: {**reasons, **avoided.get(layer, {})} for layer, reasons in self._declined.items()}
-        return Plan(graph, tuple(parts), _placement(self.model, owners, declined), options, run)
+        return Plan(graph, tuple(parts), partial(_placement, self.model, owners, declined), options, run)
 
     def _route(self, layer: Layer, avoided: Declined, failure: type[Error]) -> Backend:
         """The first backend that takes the layer. The reasons of those before it are recorded."""
+        if isinstance(layer.descriptor, IfQueueDescriptor):
+            return self._brancher
         declined = self._declined[layer]
         for candidate in [self._pins[at] for at in layer.sources if at in self._pins][:1] or self.request.order:
             if candidate.id in declined or candidate.id in avoided:

@@ -113,7 +113,7 @@ class Session:
     @property
     def placement(self) -> tuple[Placement, ...]:
         """For each layer, the backend of the latest run, and why each earlier choice declined."""
-        return self.plan.placement
+        return self.plan.placement()
 
     def reset(self) -> None:
         """Puts a streaming model's state back to how it starts."""

@@ -16,6 +16,7 @@ from nnworkloads.dispatch.samples import example_sizes
 from nnworkloads.dispatch.support import Refusal, SupportTable
 from nnworkloads.errors import BackendError
 from nnworkloads.graph.check import check
+from nnworkloads.graph.control_flow import IfQueueDescriptor, is_broken
 from nnworkloads.graph.graph import Graph, Layer
 from nnworkloads.graph.specialize import specialize
 from nnworkloads.shapes.conditions import Condition
@@ -96,17 +97,15 @@ def check_target(graph: Graph, target: str | os.PathLike[str] | SupportTable | B
     report.raise_if_invalid()
     name, judge = _resolve(target)
     sizes = example_sizes(graph, report.conditions, _TYPICAL_SIZE) or {}
-    if isinstance(judge, SupportTable):
-        seen = simplified(graph)
-        refusals = {layer: judge.refusals(layer, sizes) for layer in seen.layers}
-    else:  # Without a table, a backend answers for one size only.
-        seen = simplified(specialize(graph, sizes) if sizes else graph)
-        refusals = {layer: [Refusal(reason) for reason in judge.declines(layer)] for layer in seen.layers}
+    # Without a table, a backend answers for one size only.
+    seen = simplified(graph if isinstance(judge, SupportTable) or not sizes else specialize(graph, sizes))
+    members = {layer: _computing(layer) for layer in seen.layers}
+    refusals = {member: _refusals(judge, member, sizes) for group in members.values() for member in group}
 
     by_source: dict[int, list[Refusal]] = {}
-    for layer, found in refusals.items():
+    for layer, group in members.items():
         for source in layer.sources:
-            by_source.setdefault(source, []).extend(found)
+            by_source.setdefault(source, []).extend(refusal for member in group for refusal in refusals[member])
     layers = tuple(_support(layer, by_source.get(at), report.conditions) for at, layer in enumerate(graph.layers))
 
     wanted = dict.fromkeys(condition for layer in layers for condition in layer.conditions)
@@ -115,11 +114,26 @@ def check_target(graph: Graph, target: str | os.PathLike[str] | SupportTable | B
         layer: all(refusal.unless is not None and refusal.unless.substitute(sizes) is True for refusal in found)
         for layer, found in refusals.items()
     }
-    partitions = tuple((on, _source_names(graph, members)) for on, members in partition(seen, taken))
-    work = {layer: multiply_accumulates(layer, sizes) for layer in seen.layers}
+    owners = {layer: all(taken[member] for member in group) for layer, group in members.items()}
+    partitions = tuple((on, _source_names(graph, part)) for on, part in partition(seen, owners))
+    work = {layer: multiply_accumulates(layer, sizes) for layer in taken}
     total = sum(work.values())
     share = sum(work[layer] for layer in work if taken[layer]) / total if total else None
     return TargetReport(name, layers, partitions, share, sizes)
+
+
+def _computing(layer: Layer) -> list[Layer]:
+    """The layers that backends are asked about: for an If, those of its branches."""
+    if not isinstance(layer.descriptor, IfQueueDescriptor):
+        return [layer]
+    branches = [simplified(branch) for branch in layer.descriptor.branches if not is_broken(branch)]
+    return [member for branch in branches for inner in branch.layers for member in _computing(inner)]
+
+
+def _refusals(judge: SupportTable | Backend, layer: Layer, sizes: Mapping[str, int]) -> list[Refusal]:
+    return (
+        judge.refusals(layer, sizes) if isinstance(judge, SupportTable) else list(map(Refusal, judge.declines(layer)))
+    )
 
 
 def multiply_accumulates(layer: Layer, sizes: Mapping[str, int]) -> int:

@@ -1,0 +1,158 @@
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import nnworkloads as nw
+from tests.core.graphs import floats, ramp
+
+CROP = nw.SliceQueueDescriptor(begin=(0, 1), size=(2, 2))
+
+
+def codes(report):
+    return [str(finding.code) for finding in report.findings]
+
+
+def test_a_valid_workload_validates_infers_and_runs():
+    info = nw.WorkloadInfo(inputs=[floats(2, 3)], outputs=[floats(2, 2)])
+    CROP.Validate(info)
+    assert (CROP.check(info).verdict, CROP.infer(info.inputs)) == ("valid", (floats(2, 2),))
+    (y,) = nw.dispatch(CROP, [ramp(2, 3)], backends=["CpuAcc", "CpuRef"])
+    assert y.tolist() == [[1, 2], [4, 5]]
+
+
+def test_independent_faults_are_reported_together():
+    report = CROP.check(nw.WorkloadInfo([floats(1, 2)], [nw.TensorInfo((2, 3), "int32")]))
+    assert codes(report) == ["out-of-bounds", "out-of-bounds", "output-shape", "type-mismatch"]
+    assert (report.findings[0].expected, report.findings[0].actual, report.findings[0].tensor) == (1, 2, "x")
+
+
+@pytest.mark.parametrize(
+    ("inputs", "outputs", "code"),
+    [(0, 1, "input-count"), (2, 1, "input-count"), (1, 0, "output-count"), (1, 2, "output-count")],
+)
+def test_ports_are_counted(inputs, outputs, code):
+    assert codes(CROP.check(nw.WorkloadInfo([floats(2, 3)] * inputs, [floats(2, 2)] * outputs))) == [code]
+
+
+def test_a_limit_fails_validate_but_is_no_error():
+    op, tensor = nw.SliceQueueDescriptor(begin=(0,) * 5, size=(1,) * 5), floats(1, 1, 1, 1, 1)
+    info = nw.WorkloadInfo([tensor], [tensor])
+    with pytest.raises(nw.InvalidArgumentError, match="at most 4"):
+        op.validate(info)
+    op.validate(info, limits=False)
+    assert (op.check(info).verdict, op.check(info).findings[0].severity) == ("valid", "limit")
+
+
+@pytest.mark.parametrize(
+    ("quantization", "code"),
+    [
+        ({"scale": 0.0}, "scale"),
+        ({"scale": -1.0}, "scale"),
+        ({"scale": float("nan")}, "scale"),
+        ({"scale": 1e40}, "scale"),
+        ({"scale": 1e-50}, "scale"),
+        ({"scale": [1.0, float("nan"), 1.0], "axis": 1}, "scale"),
+        ({"scale": 1.0, "zero_point": 128}, "zero-point"),
+        ({"scale": [1.0, 2.0], "axis": 1}, "per-axis"),
+        ({"scale": [1.0, 2.0], "axis": 2}, "per-axis"),
+        ({"scale": [1.0, 2.0]}, "per-axis"),
+        ({"scale": [1.0, 2.0], "zero_point": [0, 0, 0], "axis": 0}, "per-axis"),
+    ],
+)
+def test_quantisation_is_checked_on_every_port(quantization, code):
+    tensor = nw.TensorInfo((2, 3), "int8", **quantization)
+    report = CROP.check(nw.WorkloadInfo([tensor], [nw.TensorInfo((2, 2), "int8", scale=1.0)]))
+    assert [str(error.code) for error in report.errors] == [code]
+
+
+def test_the_three_verdicts():
+    op = nw.SliceQueueDescriptor(begin=(16,), size=(64,))
+
+    def check(dim):
+        return op.check(nw.WorkloadInfo([floats(dim)], [floats(64)]))
+
+    assert check(nw.Dim("seq", min=80)).verdict == "valid"
+    conditional, invalid = check("seq"), check(nw.Dim("seq", min=1, max=512))
+    assert (conditional.verdict, list(map(str, conditional.conditions))) == ("conditional", ["seq >= 80"])
+    assert [conditional.holds_for({"seq": size}) for size in (79, 80)] == [False, True]
+    assert conditional.holds_for({"x[0]": 80})
+    assert invalid.verdict == "invalid"
+    assert invalid.errors[0].sizes["seq"] < 80
+    assert [invalid.holds_for({"seq": size}) for size in (79, 80, 513)] == [False, True, False]
+    with pytest.raises(nw.InvalidArgumentError, match="did you mean 'seq'"):
+        conditional.holds_for({"sec": 80})
+    with pytest.raises(nw.InvalidArgumentError, match="depend on seq"):
+        conditional.holds_for({})
+
+
+def test_one_description_on_two_ports_is_not_one_size():
+    tensor = floats(None, 2)
+    assert tensor == floats(None, 2)
+    report = nw.ConcatQueueDescriptor(axis=1).check(nw.WorkloadInfo([tensor, tensor], [floats(None, 4)]))
+    assert report.verdict == "conditional"
+
+
+def test_one_name_has_all_of_its_bounds():
+    op = nw.ConcatQueueDescriptor(axis=0)
+    (out,) = op.infer([floats("n"), floats(nw.Dim("n", min=2, max=8))])
+    assert (out.shape[0].min, out.shape[0].max) == (4, 16)
+
+
+def test_an_unknown_rank_is_never_a_pass():
+    report = CROP.check(nw.WorkloadInfo([nw.TensorInfo(None, "float32")], [floats(2, 2)]))
+    assert (report.verdict, codes(report)) == ("invalid", ["unknown-rank"])
+
+
+def test_parameters_are_normalised_and_descriptors_are_values():
+    op = nw.SliceQueueDescriptor(begin=np.array([0, 1]), size=[2, np.int32(2)])
+    assert (op, hash(op), pickle.loads(pickle.dumps(op))) == (CROP, hash(CROP), CROP)
+    assert repr(op) == "SliceQueueDescriptor(begin=(0, 1), size=(2, 2))"
+    assert nw.ActivationQueueDescriptor(function="BoundedReLu") == nw.ActivationQueueDescriptor(function="bounded_relu")
+
+
+@pytest.mark.parametrize(
+    "mistake",
+    [
+        lambda: nw.SliceQueueDescriptor(begin=(0.5,), size=(1,)),
+        lambda: nw.SliceQueueDescriptor(begin=0, size=(1,)),
+        lambda: nw.ActivationQueueDescriptor(function="rellu"),
+        lambda: nw.TensorInfo((-1, 3), "float32"),
+        lambda: nw.TensorInfo((1.5,), "float32"),
+        lambda: nw.TensorInfo(3, "float32"),
+        lambda: nw.TensorInfo((3,), "flaot32"),
+        lambda: nw.TensorInfo((3,), "int8", zero_point=3),
+        lambda: nw.TensorInfo((3,), "int8", scale=1.0, zero_point=0.5),
+        lambda: nw.WorkloadInfo(inputs=floats(3)),
+        lambda: CROP.infer([(2, 3)]),
+        lambda: nw.dispatch(CROP, ramp(2, 3)),
+        lambda: nw.dispatch(CROP, [ramp(2, 2)]),
+    ],
+)
+def test_mistakes_raise_our_error(mistake):
+    with pytest.raises(nw.InvalidArgumentError):
+        mistake()
+
+
+def test_types_go_by_arm_nns_names_and_numpys():
+    assert {nw.DataType(name) for name in ("Signed32", "int32", np.int32, np.dtype(">i4"))} == {nw.DataType.INT32}
+    assert nw.TensorInfo((1,), "uint8", scale=0.5).dtype is nw.DataType("QAsymmU8")
+
+
+def test_dispatch_takes_quantisation_from_an_info():
+    operand, result = nw.TensorInfo((2,), "int8", scale=0.5), nw.TensorInfo((2,), "int8", scale=1.0, zero_point=1)
+    x = np.array([2, 4], np.int8)
+    (y,) = nw.dispatch(nw.AdditionQueueDescriptor(), [x, x], info=nw.WorkloadInfo([operand] * 2, [result]))
+    assert y.tolist() == [3, 5]
+
+
+def test_validating_loads_no_engine_and_no_format():
+    program = """
+import sys, nnworkloads as nw
+nw.SliceQueueDescriptor(begin=(0,), size=(1,)).infer([nw.TensorInfo(("n",), "float32")])
+heavy = {"ai_edge_litert", "pyarmnn", "tflite", "flatbuffers", "onnx", "nnworkloads_cpuref", "click", "PIL"}
+print(sorted(heavy & sys.modules.keys()), [m for m in sys.modules if ".tflite" in m or ".onnx" in m])
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "[] []"
