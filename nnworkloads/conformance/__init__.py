@@ -1,0 +1,1 @@
+"""The conformance suite: cases, and how their results are judged."""
