@@ -77,7 +77,7 @@ def supported_operators() -> Iterator[str]:
         yield "\n".join(
             [
                 *(f"- Every layer must {text}." for text, applies in flags.items() if applies),
-                *(_rule(rule) for rule in table.rules if rule.constraints),
+                *(_rule(rule) for rule in (*table.rules, *table.builtins) if rule.constraints),
             ]
         )
 

@@ -1,5 +1,6 @@
 """Runs a layer that nnworkloads does not model on LiteRT's own kernels, so that its model still runs."""
 
+import re
 from collections.abc import Sequence
 from functools import lru_cache, partial
 from weakref import WeakKeyDictionary
@@ -9,6 +10,7 @@ import numpy as np
 import nnworkloads as nw
 from nnworkloads_litert import interpreter
 
+_UNKNOWN_OPERATOR = "unresolved custom op|Didn't find op|Select TensorFlow op|out of range"
 _kernels: WeakKeyDictionary[nw.Layer, nw.Kernel] = WeakKeyDictionary()
 
 
@@ -51,7 +53,10 @@ def _load(model: bytes, shapes: Sequence[tuple[int, ...]] = ()) -> nw.Executable
 
 def _resizing(model: bytes) -> nw.Executable:
     """For inputs whose sizes only a run reveals."""
-    with nw.quiet():
-        interpreter.engine().Interpreter(model_content=model)  # Raises if LiteRT does not know the operator.
+    try:
+        _load(model)
+    except nw.BackendError as error:
+        if re.search(_UNKNOWN_OPERATOR, str(error)):  # Any other failure may be due to the sizes that it tried.
+            raise
     load = lru_cache(maxsize=1)(partial(_load, model))
     return lambda *arrays: load(tuple(array.shape for array in arrays))(*arrays)

@@ -47,7 +47,7 @@ def _captured(descriptor: int, lines: list[str], verbose: bool) -> Iterator[None
         yield
         return
     alone = threading.active_count() == 1
-    with open(original, "wb") as stream, open(_scratch_file(), "r+b") as file:
+    with os.fdopen(original, "wb") as stream, os.fdopen(_scratch_file(), "r+b") as file:
         _flush()
         os.dup2(file.fileno(), descriptor)
         try:

@@ -1,10 +1,11 @@
 """Support tables: what a backend takes, as data that can be evaluated with no hardware present."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 import attrs
 from attrs import evolve, frozen
@@ -28,8 +29,13 @@ from nnworkloads.graph.graph import Layer
 from nnworkloads.shapes.choice import Choice
 from nnworkloads.shapes.conditions import Condition, any_of, negate
 
+if TYPE_CHECKING:
+    from nnworkloads.formats.tflite.lowering import Lowered
+
 FORMAT_VERSION = 1
 _COMMON_NAMES = ("operator", "input", "inputs", "output", "outputs")
+_RULE_KEYS = ("operators", "when", "note", *SHORTHANDS, "ports", "require")
+_BUILTIN_PORTS = ("input0", "input1", "input2", "input3")
 
 
 @frozen
@@ -56,6 +62,7 @@ class SupportTable:
     rules: tuple[Rule, ...]
     armnn_limits: bool = False  # Whether whatever is beyond Arm NN's limits is declined.
     tflite: bool = False  # Whether whatever TFLite cannot express is declined.
+    builtins: tuple[Rule, ...] = ()  # If there are any, the rules for the TFLite operators that a layer is written as.
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "SupportTable":
@@ -75,21 +82,19 @@ class SupportTable:
         if document.get("format") != FORMAT_VERSION:
             found = f"has format {document['format']!r}" if "format" in document else "does not state its format"
             raise FormatError(f"it {found}, and this version reads `format = {FORMAT_VERSION}`")
-        known_keys(document, ("format", "name", "armnn_limits", "tflite", "rule"), "the table")
-        rules = []
-        for number, entry in enumerate(expect(document.get("rule", []), list, "[[rule]]"), 1):
-            try:
-                rules.append(_rule(entry))
-            except Error as error:
-                raise FormatError(f"rule {number}: {error}") from None
+        known_keys(document, ("format", "name", "armnn_limits", "tflite", "rule", "builtin"), "the table")
+        rules, builtins = (tuple(_rules(document, section)) for section in ("rule", "builtin"))
         flags = {flag: expect(document.get(flag, False), bool, flag) for flag in ("armnn_limits", "tflite")}
-        return cls(printable(expect(document.get("name", name), str, "name")), tuple(rules), **flags)
+        return cls(printable(expect(document.get("name", name), str, "name")), rules, builtins=builtins, **flags)
 
     @cached_property
     def operators(self) -> dict[str, list[Rule]]:
         """The rules of each supported operator."""
-        names = sorted({name for rule in self.rules if rule.when is None for name in rule.operators})
-        return {name: [rule for rule in self.rules if name in rule.operators or not rule.operators] for name in names}
+        return _by_operator(self.rules)
+
+    @cached_property
+    def _builtins(self) -> dict[str, list[Rule]]:
+        return _by_operator(self.builtins)
 
     def declines(self, layer: Layer) -> list[str]:
         return [refusal.reason for refusal in self.refusals(layer)]
@@ -98,34 +103,58 @@ class SupportTable:
         """Why a layer is declined. For a dynamic one, `example` has sizes at which the model runs."""
         if layer.descriptor.name not in self.operators:
             return [Refusal(f"{printable(layer.operator)} is not supported")]
-        refusals = list(dict.fromkeys(self._broken(layer)))
+        refusals = list(dict.fromkeys(_broken(self.operators[layer.descriptor.name], _scope(layer))))
         if self.armnn_limits:
             refusals += [Refusal(f.message, f.unless) for f in layer.findings if f.severity is Severity.LIMIT]
-        if self.tflite and all(refusal.unless is not None for refusal in refusals):
+        if (self.tflite or self.builtins) and all(refusal.unless is not None for refusal in refusals):
             try:
-                tflite_operators(_bound(layer, example) if example else layer)
+                lowered = tflite_operators(_bound(layer, example) if example else layer)
             except UnsupportedError as error:
-                refusals.append(Refusal(str(error)))
+                return [*refusals, Refusal(str(error))]
+            if self.builtins:
+                refusals += dict.fromkeys(refusal for op in lowered for refusal in self._builtin_refusals(op))
         return refusals
 
-    def _broken(self, layer: Layer) -> Iterator[Refusal]:
-        scope = _scope(layer)
-        for rule in self.operators[layer.descriptor.name]:
-            if (applies := True if rule.when is None else rule.when.holds(scope)) is False:
-                continue
-            for constraint in rule.constraints:
-                if (holds := constraint.holds(scope)) is not True:
-                    holds = any_of(negate(applies), holds)
-                    reason = constraint.reason(scope) + (f" ({rule.note})" if rule.note else "")
-                    if holds is not True:
-                        yield Refusal(reason, holds if isinstance(holds, Condition) else None)
+    def _builtin_refusals(self, op: "Lowered") -> list[Refusal]:
+        if op.builtin not in self._builtins:
+            return [Refusal(f"it needs TFLite's {printable(op.builtin)}, which is not supported")]
+        broken = _broken(self._builtins[op.builtin], _builtin_scope(op))
+        return [evolve(refusal, reason=f"as {op.builtin}, {refusal.reason}") for refusal in broken]
+
+
+def _by_operator(rules: Sequence[Rule]) -> dict[str, list[Rule]]:
+    names = sorted({name for rule in rules if rule.when is None for name in rule.operators})
+    return {name: [rule for rule in rules if name in rule.operators or not rule.operators] for name in names}
+
+
+def _broken(rules: Sequence[Rule], scope: Scope) -> Iterator[Refusal]:
+    for rule in rules:
+        if (applies := True if rule.when is None else rule.when.holds(scope)) is False:
+            continue
+        for constraint in rule.constraints:
+            if (holds := constraint.holds(scope)) is not True:
+                holds = any_of(negate(applies), holds)
+                reason = constraint.reason(scope) + (f" ({rule.note})" if rule.note else "")
+                if holds is not True:
+                    yield Refusal(reason, holds if isinstance(holds, Condition) else None)
+
+
+def _builtin_scope(op: "Lowered") -> Scope:
+    inputs, outputs = (tuple(t.info for t in side if t is not None) for side in (op.inputs, op.outputs))
+    ports = {port: tensor and tensor.info for port, tensor in zip(_BUILTIN_PORTS, op.inputs)}
+    options = defaultdict(int, op.options)  # One that is left out is zero, as in the file.
+    return {**ports, **_common(op.builtin, inputs, outputs), "options": options}
+
+
+def _common(operator: str, inputs: Sequence[Any], outputs: Sequence[Any]) -> Scope:
+    ends = {"input": inputs[0] if inputs else None, "output": outputs[0] if outputs else None}
+    return {**ends, "operator": operator, "inputs": inputs, "outputs": outputs}
 
 
 def _scope(layer: Layer) -> Scope:
     op, inputs, outputs = layer.descriptor, layer.input_infos, layer.output_infos
     ports = {op.port_name(index): info for index, info in enumerate(inputs)}
-    ends = {"input": inputs[0] if inputs else None, "output": outputs[0] if outputs else None}
-    return {**op.parameters, **ports, **ends, "operator": op.name, "inputs": inputs, "outputs": outputs}
+    return {**op.parameters, **ports, **_common(op.name, inputs, outputs)}
 
 
 def _bound(layer: Layer, sizes: Mapping[str, int]) -> Layer:
@@ -133,18 +162,47 @@ def _bound(layer: Layer, sizes: Mapping[str, int]) -> Layer:
     return evolve(layer, descriptor=layer.descriptor.bind(sizes), inputs=tuple(inputs), outputs=tuple(outputs))
 
 
-def _rule(entry: Any) -> Rule:
-    keys = ("operators", "when", "note", *SHORTHANDS, "ports", "parameters", "require")
-    rule = known_keys(entry, keys, "a rule")
+def _rules(document: Mapping[str, Any], section: str) -> Iterator[Rule]:
+    for number, entry in enumerate(expect(document.get(section, []), list, f"[[{section}]]"), 1):
+        try:
+            yield (_layer_rule if section == "rule" else _builtin_rule)(entry)
+        except Error as error:
+            raise FormatError(f"{section} {number}: {error}") from None
+
+
+def _builtin_rule(entry: Any) -> Rule:
+    from nnworkloads.formats.tflite.schema import BUILTINS
+
+    rule = known_keys(entry, _RULE_KEYS, "a builtin's rule")
+    operators = [expect(name, str, "an operator") for name in expect(rule.get("operators", []), list, "operators")]
+    for name in operators:
+        if name not in BUILTINS.values() and not name.startswith("CUSTOM:"):
+            raise FormatError(f"TFLite has no operator {name!r}; {suggest(name, BUILTINS.values())[:200]}")
+    ports = {*_COMMON_NAMES[1:], *_BUILTIN_PORTS}
+    return _rule(rule, operators, ports, {*_COMMON_NAMES, *ports, "options"}, [])
+
+
+def _layer_rule(entry: Any) -> Rule:
+    rule = known_keys(entry, (*_RULE_KEYS, "parameters"), "a rule")
     classes = [_descriptor(name) for name in expect(rule.get("operators", []), list, "operators")]
     ports = {*_COMMON_NAMES[1:], *(port for cls in classes for port in cls.port_names())}
     names = {*_COMMON_NAMES, *ports, *(name for cls in classes for name in attrs.fields_dict(cls))}
+    parameters = expect(rule.get("parameters", {}), dict, "parameters")
+    limits = [on_parameter(name, allowed, _choices(classes, name)) for name, allowed in parameters.items()]
+    return _rule(rule, [cls.name for cls in classes], ports, names, limits)
 
+
+def _rule(
+    rule: Mapping[str, Any],
+    operators: Sequence[str],
+    ports: Collection[str],
+    names: Collection[str],
+    on_parameters: Sequence[Constraint],
+) -> Rule:
     constraints = [c for key, (port, of) in SHORTHANDS.items() if key in rule for c in on_port(port, {of: rule[key]})]
     for port, properties in known_keys(rule.get("ports", {}), {"all", *ports}, "ports").items():
         constraints += on_port(port, properties)
-    for name, allowed in expect(rule.get("parameters", {}), dict, "parameters").items():
-        constraints.append(on_parameter(name, allowed, _choices(classes, name)))
+    constraints += on_parameters
     constraints += [on_expression(item, names) for item in expect(rule.get("require", []), list, "require")]
 
     when = None
@@ -152,7 +210,7 @@ def _rule(entry: Any) -> Rule:
         expression: Expression = parse(expect(rule["when"], str, "when"), names)
         when = Constraint(" ".join(rule["when"].split()), lambda scope: truth(expression(scope)))
     note = printable(" ".join(expect(rule["note"], str, "note").split())) if "note" in rule else None
-    return Rule(tuple(cls.name for cls in classes), tuple(constraints), when, note)
+    return Rule(tuple(operators), tuple(constraints), when, note)
 
 
 def _descriptor(name: Any) -> type[QueueDescriptor]:
