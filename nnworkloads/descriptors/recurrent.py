@@ -137,9 +137,11 @@ class LstmFamily(QueueDescriptor):
             message = "it must be symmetric, but its zero point is {actual}"
             need.that(not info.zero_point, Code.ZERO_POINT, message, tensor=info, expected=0, actual=info.zero_point)
         exponent = math.log2(cell.scale)
-        message = "the cell's scale must be a power of two from 2^-15 to 2^-9, not {actual}"
-        fits = abs(exponent - round(exponent)) < 1e-3 and -15 <= round(exponent) <= -9
-        need.that(fits, Code.SCALE, message, tensor=cell, actual=cell.scale)
+        message = "the cell's scale must be a power of two from 2^-15 to 2^-4, not {actual}"
+        fits = abs(exponent - round(exponent)) < 1e-3 and -15 <= round(exponent) <= -4
+        if need.that(fits, Code.SCALE, message, tensor=cell, actual=cell.scale):
+            message = "LiteRT and Arm NN compute the cell's tanh only for scales up to 2^-9, not {actual}"
+            need.warn(round(exponent) <= -9, Code.SCALE, message, tensor=cell, actual=cell.scale)
         scales = self.intermediate_scales if self.layer_norm_enabled else {}
         named = {f"{gate}_intermediate_scale": scale for gate, scale in scales.items()}
         for name, scale in {**named, "hidden_state_scale": self.hidden_state_scale}.items():

@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 
 import nnworkloads as nw
-from nnworkloads_cpuref.fixed_point import Multiplier, round_half_away, wide
+from nnworkloads_cpuref.fixed_point import Multiplier, round_half_away
 from nnworkloads_cpuref.quantization import Function, activation_range, saturate, tabulated
 from nnworkloads_cpuref.table import kernel
+from nnworkloads_cpuref.unary import from_steps
 
 
 def _rescaler(source: nw.TensorInfo, target: nw.TensorInfo) -> Function:
@@ -18,8 +19,7 @@ def _rescaler(source: nw.TensorInfo, target: nw.TensorInfo) -> Function:
         scale = np.float32(source.scale) * (np.float32(1) / np.float32(target.scale))
         bias = np.float32(-source.zero_point) * scale
         return tabulated(lambda x: saturate(round_half_away(x * scale + bias) + target.zero_point, target), source)
-    factor = Multiplier.of(source.scale / target.scale)
-    return tabulated(lambda x: saturate(factor.times(wide(x) - source.zero_point) + target.zero_point, target), source)
+    return from_steps(Multiplier.of(source.scale / target.scale).times, source, target)
 
 
 @kernel(nw.ConcatQueueDescriptor)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from nnworkloads.descriptors.base import QueueDescriptor
 from nnworkloads.descriptors.moved import Pairs, replaced
 from nnworkloads.errors import FormatError, UnsupportedError
 from nnworkloads.formats.tflite.lowering import Lowering
@@ -104,3 +105,20 @@ def fixed(size: Size) -> int:
     if isinstance(size, Dim):
         raise UnsupportedError(f"TFLite needs a static size in place of {size}; fix its dims first")
     return size
+
+
+def emit_into(
+    op: Operator,
+    descriptor: QueueDescriptor,
+    inputs: Sequence[Tensor],
+    indices: Sequence[int | None],
+    declared: Sequence[TensorInfo],
+) -> None:
+    """Like `emit`, for a descriptor with other outputs than the operator: each goes to the file's tensor, or to None."""
+    names = [f"{op.name}/unused" if index is None else op.scope.declared(index)[0] for index in indices]
+    outputs = op.scope.builder.add_layer(
+        descriptor, inputs, outputs=declared, output_names=names, name=op.name, index=op.index
+    )
+    for index, tensor in zip(indices, outputs):
+        if index is not None:
+            op.scope.define(index, tensor)
