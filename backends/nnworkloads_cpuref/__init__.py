@@ -1,6 +1,9 @@
 """CpuRef.numpy: the definition of every operator. Quantised results equal LiteRT's reference kernels bit for bit."""
 
 from collections.abc import Sequence
+from functools import cache
+from importlib import import_module
+from typing import Any
 
 import numpy as np
 
@@ -9,10 +12,44 @@ from nnworkloads_cpuref.kernels import KERNELS
 
 
 class NumpyBackend(nw.KernelBackend):
+    """Runs every modelled layer in NumPy, and lends a stand-in LiteRT's kernel where LiteRT has one."""
+
+    runs_dynamic_shapes = True  # Stand-ins only: `declines` turns the other layers away.
     kernels = KERNELS
 
     def start(self) -> str:
         return f"NumPy {np.__version__}"
 
     def declines(self, layer: nw.Layer) -> Sequence[str]:
+        if isinstance(layer.descriptor, nw.StandInQueueDescriptor):
+            return list(_litert().declines(layer))
+        if not all(tensor.info.is_static for tensor in (*layer.inputs, *layer.outputs)):
+            return ["its sizes are known only during a run"]
         return super().declines(layer)
+
+    def remark(self, layer: nw.Layer) -> str | None:
+        is_stand_in = isinstance(layer.descriptor, nw.StandInQueueDescriptor)
+        return f"{layer.operator} is not modelled, so LiteRT's kernel ran it" if is_stand_in else None
+
+    def compile(self, graph: nw.Graph, options: nw.Options) -> nw.Executable:
+        executable = super().compile(graph, options)
+        if options.threads is None:
+            return executable
+
+        def limited(*inputs: nw.Array) -> Sequence[nw.Array]:
+            with _blas().limit(limits=options.threads):
+                return executable(*inputs)
+
+        return limited
+
+
+def _litert() -> Any:
+    return import_module("nnworkloads_litert.reference")
+
+
+@cache
+def _blas() -> Any:
+    return import_module("threadpoolctl").ThreadpoolController().select(user_api="blas")
+
+
+KERNELS[nw.StandInQueueDescriptor] = lambda layer: _litert().prepare(layer)

@@ -8,6 +8,7 @@ raw accumulators.
 from typing import ClassVar
 
 from nnworkloads.descriptors.base import Infos, descriptor
+from nnworkloads.descriptors.conversion import Rounding
 from nnworkloads.descriptors.dot_products import ARMNN_ACTIVATIONS, limit_weights, require_bias_flag, weighted_sum
 from nnworkloads.descriptors.findings import Code
 from nnworkloads.descriptors.limits import Limits
@@ -34,6 +35,7 @@ class Convolution(Sliding):
     """What all convolutions share."""
 
     bias_enabled: bool | None = None
+    rounding: Rounding = Rounding.HALF_AWAY_FROM_ZERO
 
     _weights_form: ClassVar[str] = "[outputs, height, width, inputs] in NHWC, [outputs, inputs, height, width] in NCHW"
 
@@ -106,7 +108,8 @@ class Convolution2dQueueDescriptor(Convolution):
     The weights are [outputs, height, width, inputs] in NHWC, and [outputs, inputs, height, width] in NCHW. If they
     have fewer input channels than the input, the channels form groups; `groups`, if given, must agree. A float32
     input with quantised weights is quantised during the run, as in LiteRT. Declare an int32 output to get the raw
-    accumulators of a quantised input.
+    accumulators of a quantised input. `rounding` scales the accumulators as LiteRT does, or with HALF_TO_EVEN in
+    float32 as ONNX does.
     """
 
     groups: int | None = None

@@ -1,6 +1,7 @@
 """Matrix products. Their types are those of the convolutions."""
 
 from nnworkloads.descriptors.base import Infos, QueueDescriptor, descriptor
+from nnworkloads.descriptors.conversion import Rounding
 from nnworkloads.descriptors.dot_products import ARMNN_ACTIVATIONS, limit_weights, require_bias_flag, weighted_sum
 from nnworkloads.descriptors.findings import Code
 from nnworkloads.descriptors.limits import Limits
@@ -28,6 +29,7 @@ class FullyConnectedQueueDescriptor(QueueDescriptor):
     bias_enabled: bool | None = None
     constant_weights: bool | None = None  # Arm NN's hint to its optimiser. It changes nothing here.
     asymmetric_quantize_inputs: bool = False
+    rounding: Rounding = Rounding.HALF_AWAY_FROM_ZERO
     fused_activation: FusedActivation = FusedActivation.NONE
 
     limits = Limits(types=ARMNN_ACTIVATIONS)
@@ -90,6 +92,7 @@ class BatchMatMulQueueDescriptor(QueueDescriptor):
     data_layout_x: DataLayout = DataLayout.NCHW
     data_layout_y: DataLayout = DataLayout.NCHW
     asymmetric_quantize_inputs: bool = False
+    rounding: Rounding = Rounding.HALF_AWAY_FROM_ZERO
 
     limits = Limits(types=ARMNN_ACTIVATIONS, port_types={"y": ARMNN_ACTIVATIONS})
 

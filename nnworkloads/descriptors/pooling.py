@@ -2,6 +2,8 @@
 
 from enum import auto
 
+import numpy as np
+
 from nnworkloads.descriptors.base import Infos, descriptor
 from nnworkloads.descriptors.dot_products import ARMNN_ACTIVATIONS
 from nnworkloads.descriptors.findings import Code
@@ -11,7 +13,7 @@ from nnworkloads.descriptors.windows import Padding, Sliding, Sliding3d, Window,
 from nnworkloads.shapes.choice import Choice
 from nnworkloads.shapes.conditions import any_of, at_most, equal
 from nnworkloads.shapes.dims import Shape, Size, ceil_div, minimum
-from nnworkloads.shapes.dtypes import FLOATS, INTEGERS, QUANTIZED, DataType
+from nnworkloads.shapes.dtypes import FLOATS, INTEGERS, QUANTIZED, Array, DataType
 from nnworkloads.shapes.tensor import TensorInfo
 
 __all__ = [
@@ -72,6 +74,21 @@ class Pooling(Sliding):
         if self.is_global:
             return tuple(Window(extent, extent, 1, 1, 0, 0, 1) for extent in self.taps(inputs))
         return super().windows(inputs)
+
+    def tap_counts(self, x: TensorInfo, *, with_pads: bool = False) -> Array:
+        """How many taps of each window fall on a static input, as an array that broadcasts against the output."""
+        counts = np.ones((), np.int64)
+        for window in self.windows((x,)):
+            extent, taps, stride, dilation, before, after, count = map(int, window)
+            starts = np.arange(count) * min(stride, extent + before) - before
+            edges = (-before, extent + after) if with_pads else (0, extent)
+            first, end = (np.clip(-((starts - edge) // dilation), 0, taps) for edge in edges)
+            counts = np.multiply.outer(counts, end - first)
+        return counts if self.data_layout.channels_first else counts[..., None]
+
+    def divisors(self, x: TensorInfo) -> Array:
+        """What each window's sum is divided by."""
+        return self.tap_counts(x, with_pads=self.padding_method is PaddingMethod.IGNORE_VALUE).clip(min=1)
 
     def rule(self, need: Requirements, x: TensorInfo) -> TensorInfo:
         self._require_parameters(need, x, least_stride=0 if self.is_global else 1)
