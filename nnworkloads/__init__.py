@@ -38,8 +38,11 @@ from nnworkloads.errors import UnsupportedError as UnsupportedError
 from nnworkloads.formats import load as load
 from nnworkloads.formats import tflite_operators as tflite_operators
 from nnworkloads.formats import to_tflite as to_tflite
+from nnworkloads.formats.onnx_nodes import infer_onnx_node as infer_onnx_node
+from nnworkloads.formats.onnx_nodes import register_onnx_operator as register_onnx_operator
 from nnworkloads.graph.builder import GraphBuilder as GraphBuilder
 from nnworkloads.graph.check import check as check
+from nnworkloads.graph.control_flow import IfQueueDescriptor as IfQueueDescriptor
 from nnworkloads.graph.graph import Graph as Graph
 from nnworkloads.graph.graph import Layer as Layer
 from nnworkloads.graph.graph import Tensor as Tensor

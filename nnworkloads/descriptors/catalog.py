@@ -6,6 +6,7 @@ from nnworkloads.descriptors.conversion import *
 from nnworkloads.descriptors.convolution import *
 from nnworkloads.descriptors.creation import *
 from nnworkloads.descriptors.detection import *
+from nnworkloads.descriptors.dynamic_quantization import *
 from nnworkloads.descriptors.elementwise import *
 from nnworkloads.descriptors.indexing import *
 from nnworkloads.descriptors.joining import *
@@ -18,6 +19,7 @@ from nnworkloads.descriptors.recurrent import *
 from nnworkloads.descriptors.reduction import *
 from nnworkloads.descriptors.reshaping import *
 from nnworkloads.descriptors.resize import *
+from nnworkloads.descriptors.sampling import *
 from nnworkloads.descriptors.signal import *
 from nnworkloads.descriptors.slicing import *
 from nnworkloads.descriptors.stand_in import *

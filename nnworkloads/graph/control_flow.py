@@ -64,7 +64,9 @@ class IfQueueDescriptor(QueueDescriptor):
             need.abandon(Code.PARAMETER, "neither branch is valid")
         if len(results[0]) != len(results[-1]):
             need.abandon(Code.OUTPUT_COUNT, "the branches have {} and {} outputs", *map(len, results))
-        return tuple(_either(need, number, a.info, b.info) for number, (a, b) in enumerate(zip(results[0], results[-1])))
+        return tuple(
+            _either(need, number, a.info, b.info) for number, (a, b) in enumerate(zip(results[0], results[-1]))
+        )
 
 
 def is_broken(graph: Graph) -> bool:

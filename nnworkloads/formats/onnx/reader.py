@@ -1,0 +1,88 @@
+"""Reads an ONNX model into a graph."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from google.protobuf.message import DecodeError
+from onnx import GraphProto, ModelProto, TypeProto
+
+from nnworkloads.descriptors.findings import Code, Finding, Severity, quoted
+from nnworkloads.errors import FormatError, UnsupportedError
+from nnworkloads.formats.onnx import operators as operators  # It fills the table.
+from nnworkloads.formats.onnx.draft import Draft
+from nnworkloads.formats.onnx.scope import Model, Scope, opsets_of
+from nnworkloads.formats.onnx.tensors import TYPES, Weights, declared_shape, input_info, text
+from nnworkloads.graph.graph import Graph, Tensor
+from nnworkloads.shapes.binding import DimRanges
+from nnworkloads.shapes.caps import CAPS
+from nnworkloads.shapes.conditions import all_of, equal
+from nnworkloads.shapes.tensor import TensorInfo, format_shape
+
+
+def read_onnx(data: bytes, folder: Path | None, dims: DimRanges | None) -> Graph:
+    try:
+        proto = ModelProto.FromString(data)
+    except (DecodeError, UnicodeDecodeError):
+        raise FormatError("it begins like ONNX, but is cut short or damaged") from None
+    if not proto.graph.output:
+        raise FormatError("it begins like ONNX, but has no graph with an output")
+    CAPS.enforce("layers", len(proto.graph.node), "the graph")
+    functions = {(function.domain, function.name, function.overload): function for function in proto.functions}
+    model = Model(Weights(folder), min(2 * CAPS.layers, CAPS.layers // 50 + len(data)), functions, bool(dims))
+    scope = Scope(model, Draft(), opsets_of(proto.opset_import))
+    infos = _inputs(proto.graph)
+    scope.values.update(zip(infos, scope.draft.builder.inputs({text(name): i for name, i in infos.items()}, dims)))
+    results = dict(zip((output.name for output in proto.graph.output), scope.read_graph(proto.graph)))
+    scope.values.update(results)
+    scope.draft.findings += _contradictions(scope, proto.graph)
+    return scope.draft.finish({text(name): tensor for name, tensor in results.items() if tensor is not None})
+
+
+def _inputs(graph: GraphProto) -> dict[str, TensorInfo]:
+    """An input that has an initializer is that constant."""
+    stored = {tensor.name for tensor in graph.initializer}
+    infos = {}
+    for value in graph.input:
+        try:
+            if value.name in infos:
+                raise FormatError("it is defined twice")
+            if value.name not in stored:
+                infos[value.name] = input_info(value.type)
+        except (FormatError, UnsupportedError) as error:
+            raise type(error)(f"input {quoted(text(value.name))}: {error}") from None
+    return infos
+
+
+def _contradictions(scope: Scope, graph: GraphProto) -> Iterator[Finding]:
+    """Holds the types and static sizes that the file declares to the inferred ones."""
+    checked = set()
+    for value in (*graph.output, *graph.value_info):
+        tensor = scope.values.get(value.name)
+        if not isinstance(tensor, Tensor) or not tensor.info.has_rank:
+            continue
+        if (pair := (value.type.SerializeToString(), tensor.info.shape, tensor.info.dtype)) in checked:
+            continue
+        if fault := _fault(value.type, tensor.info):
+            maker = next(((i, node) for i, node in enumerate(graph.node) if value.name in node.output), None)
+            place = {"layer_index": maker[0], "layer": text(maker[1].name or value.name)} if maker else {}
+            operator = maker and text(maker[1].op_type)
+            yield Finding(tensor=text(value.name), tensor_info=tensor.info, operator=operator, **place, **fault)  # type: ignore[arg-type]
+        else:
+            checked.add(pair)
+
+
+def _fault(declared: TypeProto, info: TensorInfo) -> dict[str, object]:
+    dtype, shape = TYPES.get(declared.tensor_type.elem_type), declared_shape(declared)
+    if dtype is not None and dtype.numpy != info.dtype.numpy:
+        code, severity, expected, actual = Code.TYPE_MISMATCH, Severity.ERROR, str(info.dtype), str(dtype)
+    elif not shape:  # Some exporters write no axes for an unknown rank.
+        return {}
+    else:
+        static = [equal(given, size) for given, size in zip(shape, info.shape) if isinstance(given, int)]
+        if (fits := len(shape) == len(info.shape) and all_of(*static)) is True:
+            return {}
+        # A static size where a dynamic one is inferred is left over from the export, and binds no runtime.
+        code, severity = Code.OUTPUT_SHAPE, Severity.ERROR if fits is False else Severity.WARNING
+        expected, actual = format_shape(info.shape), format_shape(s if isinstance(s, int) else "?" for s in shape)  # type: ignore[misc]
+    message = f"the file declares {actual}, but the node gives {expected}"
+    return {"code": code, "severity": severity, "message": message, "expected": expected, "actual": actual}
