@@ -11,7 +11,6 @@
 #include <armnn/backends/WorkloadData.hpp>
 #include <armnn/backends/WorkloadInfo.hpp>
 
-#include <algorithm>
 #include <iostream>
 #include <list>
 
@@ -21,7 +20,8 @@ using namespace armnn;
 #define PARAMETER(name) if constexpr (requires { parameters.m_##name; }) request.Read(#name, parameters.m_##name)
 #define TENSOR(name) if constexpr (requires { queue.m_##name->GetTensorInfo(); }) queue.m_##name = member(#name)
 
-// These are the parameters that some Validate reads. None has a default, so a misspelt name cannot go unnoticed.
+// These are the parameters that some Validate reads, then those that choose a function. None has a default, so a
+// misspelt name cannot go unnoticed.
 template <typename Parameters>
 void ReadParameters(const Request& request, Parameters& parameters)
 {
@@ -34,7 +34,8 @@ void ReadParameters(const Request& request, Parameters& parameters)
     PARAMETER(NumClasses); PARAMETER(NumInputs); PARAMETER(PadList); PARAMETER(PeepholeEnabled);
     PARAMETER(ProjectionEnabled); PARAMETER(Size); PARAMETER(Stride); PARAMETER(StrideX); PARAMETER(StrideY);
     PARAMETER(StrideZ); PARAMETER(TimeMajor); PARAMETER(TransposeX); PARAMETER(TransposeY);
-    if constexpr (std::is_same_v<Parameters, ElementwiseUnaryDescriptor>) PARAMETER(Operation);
+    PARAMETER(Function); PARAMETER(Method); PARAMETER(Operation); PARAMETER(PaddingMode); PARAMETER(PoolType);
+    PARAMETER(ReduceOperation);
     if constexpr (std::is_same_v<Parameters, OriginsDescriptor>)
         parameters.SetConcatAxis(Parsed<unsigned>(Find(request.fields, "Axis")));
 }

@@ -4,6 +4,8 @@
 #include <armnn/Tensor.hpp>
 #include <armnn/Types.hpp>
 
+#include <algorithm>
+#include <array>
 #include <map>
 #include <sstream>
 #include <string>
@@ -69,31 +71,45 @@ inline void Parse(const std::string& text, armnn::PermutationVector& permutation
     permutation = armnn::PermutationVector(axes.data(), axes.size());
 }
 
-#define NAMED(name) {#name, name}
-
-inline void Parse(const std::string& text, armnn::DataLayout& layout)
+// "BoundedReLu" and "bounded_relu" are one name.
+inline std::string Plain(std::string name)
 {
-    using enum armnn::DataLayout;
-    layout = Find<armnn::DataLayout>({NAMED(NCHW), NAMED(NHWC), NAMED(NCDHW), NAMED(NDHWC)}, text);
+    std::erase_if(name, [](char letter) { return letter == '_' || letter == ' '; });
+    for (char& letter : name) letter = std::tolower(letter);
+    return name;
 }
 
-inline void Parse(const std::string& text, armnn::UnaryOperation& operation)
-{
-    using enum armnn::UnaryOperation;
-    operation = Find<armnn::UnaryOperation>({NAMED(Abs), NAMED(Ceil), NAMED(Exp), NAMED(Log), NAMED(LogicalNot),
-                                             NAMED(Neg), NAMED(Rsqrt), NAMED(Sin), NAMED(Sqrt)}, text);
-}
+// A name that the enumeration lacks is a rejection, as there is no way to ask Arm NN for it.
+#define ENUMERATION(Type, ...)                                                                            \
+    inline void Parse(const std::string& text, armnn::Type& value)                                        \
+    {                                                                                                     \
+        using enum armnn::Type;                                                                           \
+        static const auto names = Split(Plain(#__VA_ARGS__), ',');                                        \
+        const size_t index = std::ranges::find(names, Plain(text)) - names.begin();                       \
+        if (index == names.size()) throw std::invalid_argument("there is no " #Type " " + text);          \
+        value = std::array{__VA_ARGS__}[index];                                                           \
+    }
+
+ENUMERATION(ActivationFunction, Sigmoid, TanH, Linear, ReLu, BoundedReLu, SoftReLu, LeakyReLu, Abs, Sqrt, Square, Elu,
+            HardSwish)
+ENUMERATION(ArgMinMaxFunction, Min, Max)
+ENUMERATION(BinaryOperation, Add, Div, Maximum, Minimum, Mul, Sub, SqDiff, Power)
+ENUMERATION(ComparisonOperation, Equal, Greater, GreaterOrEqual, Less, LessOrEqual, NotEqual)
+ENUMERATION(DataLayout, NCHW, NHWC, NDHWC, NCDHW)
+ENUMERATION(DataType, Float16, Float32, QAsymmU8, Signed32, Boolean, QSymmS16, QSymmS8, QAsymmS8, BFloat16, Signed64)
+ENUMERATION(LogicalBinaryOperation, LogicalAnd, LogicalOr)
+ENUMERATION(PaddingMode, Constant, Reflect, Symmetric)
+ENUMERATION(PoolingAlgorithm, Max, Average, L2)
+ENUMERATION(ReduceOperation, Sum, Max, Mean, Min, Prod)
+ENUMERATION(ResizeMethod, Bilinear, NearestNeighbor)
+ENUMERATION(UnaryOperation, Abs, Exp, Sqrt, Rsqrt, Neg, LogicalNot, Log, Sin, Ceil)
 
 // TYPE:DIMS, TYPE:DIMS:SCALE:OFFSET, or TYPE:DIMS:SCALES:OFFSET:AXIS.
 inline void Parse(const std::string& text, armnn::TensorInfo& info)
 {
-    using enum armnn::DataType;
-    static const std::map<std::string, armnn::DataType> types{
-        NAMED(BFloat16), NAMED(Boolean),  NAMED(Float16), NAMED(Float32),  NAMED(QAsymmS8),
-        NAMED(QAsymmU8), NAMED(QSymmS16), NAMED(QSymmS8), NAMED(Signed32), NAMED(Signed64)};
     const auto parts = Split(text + ':', ':');
     if (parts.size() != 2 && parts.size() != 4 && parts.size() != 5) throw Malformed{"not a tensor: " + text};
-    info = armnn::TensorInfo(Parsed<armnn::TensorShape>(parts[1]), Find(types, parts[0]));
+    info = armnn::TensorInfo(Parsed<armnn::TensorShape>(parts[1]), Parsed<armnn::DataType>(parts[0]));
     if (parts.size() == 2) return;
     info.SetQuantizationScales(Parsed<std::vector<float>>(parts[2]));
     info.SetQuantizationOffset(Parsed<int>(parts[3]));
