@@ -45,6 +45,8 @@ class Limits:
                 need.limit(False, Code.TOO_LARGE, message, tensor=tensor, expected=MAX_ELEMENTS, actual=tensor.size)
             elif tensor.dtype not in ARMNN_TYPES and not (inputs and tensor.dtype is inputs[0].dtype):
                 need.dtype(tensor, ARMNN_TYPES, severity=Severity.LIMIT)
+            elif tensor.quantization is not None and len(set(tensor.quantization.zero_points)) > 1:
+                need.limit(False, Code.ZERO_POINT, "Arm NN keeps one zero point for all indices", tensor=tensor)
             else:
                 continue
             break  # The other tensors would only repeat it.

@@ -6,6 +6,7 @@ from attrs import evolve
 from nnworkloads.dispatch.backend import Options
 from nnworkloads.dispatch.registry import get_backend
 from nnworkloads.graph.graph import Graph, Tensor
+from nnworkloads.shapes.conditions import Condition
 from nnworkloads.shapes.dims import Dim
 
 
@@ -15,7 +16,7 @@ def fold_constants(graph: Graph) -> Graph:
     kept = []
     for layer in graph.layers:
         inputs = tuple(constants.get(tensor, tensor) for tensor in layer.inputs)
-        if all(t.elements is not None and Dim not in map(type, t.elements.flat) for t in layer.outputs):
+        if all(map(_is_known, layer.outputs)):
             values = [np.array(tensor.elements, tensor.info.dtype.numpy) for tensor in layer.outputs]
         elif (
             all(tensor.info.value is not None for tensor in inputs)
@@ -29,3 +30,7 @@ def fold_constants(graph: Graph) -> Graph:
         for tensor, value in zip(layer.outputs, values):
             constants[tensor] = Tensor(tensor.name, tensor.info.with_value(value))
     return graph.with_layers(kept, constants)
+
+
+def _is_known(tensor: Tensor) -> bool:
+    return tensor.elements is not None and not any(isinstance(item, Dim | Condition) for item in tensor.elements.flat)

@@ -11,7 +11,7 @@ from attrs import field, frozen
 
 from nnworkloads.errors import InvalidArgumentError
 from nnworkloads.shapes.dims import Dim, Shape, Size, product, substitute
-from nnworkloads.shapes.dtypes import QUANTIZED, Array, DataType
+from nnworkloads.shapes.dtypes import FLOATS, QUANTIZED, Array, DataType
 
 SizeLike: TypeAlias = Size | str | None
 TypeLike: TypeAlias = DataType | str | np.dtype[Any] | type[np.generic]
@@ -55,7 +55,7 @@ class Quantization:
             raise InvalidArgumentError("a quantisation needs a scale and a zero point")
         _set(self, "scales", scales)
         _set(self, "zero_points", zero_points * len(scales) if len(zero_points) == 1 else zero_points)
-        _set(self, "axis", axis)
+        _set(self, "axis", None if len(scales) == len(zero_points) == 1 else axis)  # As every engine reads it.
 
     @property
     def scale(self) -> float:
@@ -79,6 +79,7 @@ class Quantization:
 
 
 _UNIT = Quantization(1.0)
+_NEUTRAL = (_UNIT, Quantization(0.0))  # What Arm NN programs give a tensor that is not quantised.
 _QUANTIZED_FORM = {
     DataType.UINT8: DataType.QASYMM_U8,
     DataType.INT8: DataType.QASYMM_S8,
@@ -117,6 +118,8 @@ class TensorInfo:
             quantization = Quantization(scale, 0 if zero_point is None else zero_point, axis)
         elif zero_point is not None or axis is not None:
             raise InvalidArgumentError("a zero point or an axis needs a scale")
+        if quantization is not None and (kind in FLOATS or kind is DataType.BOOL) and quantization in _NEUTRAL:
+            quantization = None
         if quantization is None:
             quantization = _UNIT if kind in QUANTIZED else None
         elif kind is DataType.INT8 and quantization.axis is not None and not any(quantization.zero_points):

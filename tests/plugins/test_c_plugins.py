@@ -21,7 +21,7 @@ def need(*programs):
 def build_example(folder, *settings):
     need("cmake", "cc")
     subprocess.run(["cmake", "-S", ROOT, "-B", folder, *settings], check=True, capture_output=True)
-    subprocess.run(["cmake", "--build", folder, "--target", "example_backend"], check=True, capture_output=True)
+    subprocess.run(["cmake", "--build", folder], check=True, capture_output=True)
     return folder / "examples/c_backend/libexample_backend.so"
 
 

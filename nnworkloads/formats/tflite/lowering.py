@@ -49,6 +49,7 @@ class Lowered:
 class Lowering:
     """The operators of one subgraph, as far as its layers have been written."""
 
+    inputs: Sequence[Tensor] = ()  # The graph's, whose shapes give the sizes of its dynamic dims.
     operators: list[Lowered] = Factory(list)
     variables: dict[Tensor, Tensor] = Factory(dict)  # Each result of an update in place, and the tensor it is in.
     handles: set[Tensor] = Factory(set)  # The tensors that name resource variables.

@@ -121,7 +121,7 @@ class Scope:
     def define(self, index: int, tensor: Tensor) -> None:
         if (self, index) in self.variables.values:
             self.variables.values[self, index] = tensor
-        elif index in self.tensors:
+        elif index in self.tensors and not self.is_variable(index):
             raise FormatError(f"tensor {quoted(self.declared(index)[0])} is given a value twice")
         self.tensors[index] = tensor
 

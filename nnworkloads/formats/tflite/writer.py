@@ -23,8 +23,8 @@ from nnworkloads.shapes.dtypes import Array
 _ALIGNMENT = 16
 
 
-def lower(layers: Iterable[Layer]) -> Lowering:
-    out = Lowering()
+def lower(layers: Iterable[Layer], inputs: Sequence[Tensor] = ()) -> Lowering:
+    out = Lowering(inputs)
     for layer in layers:
         if (writer := WRITERS.get(type(layer.descriptor))) is None:
             raise UnsupportedError(f"TFLite has no form of {layer.operator}")
@@ -35,7 +35,7 @@ def lower(layers: Iterable[Layer]) -> Lowering:
 def write_tflite(graph: Graph) -> bytes:
     check(graph).raise_if_invalid()
     graph = graph.with_layers(graph.layers)
-    main = lower(graph.layers)
+    main = lower(graph.layers, graph.inputs)
     _check_updates(graph, main)
     model = _Model(main.file)
     initializer = keep_state(graph, main, max(len(model.subgraphs), 1))
