@@ -109,18 +109,18 @@ class ResizeQueueDescriptor(QueueDescriptor):
                 positions = np.floor(positions.astype(float) + self.align_corners / 2)
             elif self.half_pixel_centers:
                 positions -= np.float32(0.5)
-        else:
-            positions = self._onnx_positions(extent, target, (self.scale_y, self.scale_x)[axis])
+        else:  # Rounding off the last bits keeps ties exact.
+            positions = self._onnx_positions(extent, target, (self.scale_y, self.scale_x)[axis]).round(9)
             positions = _ROUNDINGS[self.nearest_rounding](positions) if is_nearest else positions
         return np.clip(positions, 0, extent - 1).astype(np.intp if is_nearest else float)
 
     def _onnx_positions(self, extent: int, target: int, scale: float | None) -> Array:
         index, mode = np.arange(target, dtype=float), self.coordinate_mode
-        length = target if scale is None else extent * scale  # Multiplying before dividing keeps ties exact.
+        length = target if scale is None else extent * scale
         if mode is CoordinateMode.ASYMMETRIC:
             return index * extent / length
         if mode is CoordinateMode.ALIGN_CORNERS:
-            return index * (extent - 1) / (length - 1) if length != 1 else index * 0
+            return index * (extent - 1) / max(target - 1, 1)
         centres = (index + 0.5) * extent / length
         if mode is CoordinateMode.TF_HALF_PIXEL_FOR_NN:
             return centres

@@ -19,8 +19,8 @@ from nnworkloads.formats.tflite.operators.images import (
     VALID,
     channels_last,
     implicit_padding,
+    output_sizes,
     padded,
-    sizes_tensor,
     window_options,
 )
 from nnworkloads.formats.tflite.operators.weights import bias_vector, kernel_types, operands
@@ -112,7 +112,7 @@ def _write_transposed(out: Lowering, op: TransposeConvolution2dQueueDescriptor, 
         padding, whole, (batch, *_, filters) = implicit_padding(windows), y, y.info.shape
         if padding is None:  # Compute all that the windows reach, and crop it.
             whole = out.temporary(y.info.with_shape((batch, *map(_uncropped, windows), filters)))
-        inputs = [sizes_tensor(out, x, whole.info.shape, 0), weights, x]
+        inputs = [output_sizes(out, x, whole.info.shape, 0), weights, x]
         out.operator(
             "TRANSPOSE_CONV",
             [*inputs, bias_vector(out, x, weights, _bias(layer), filters)] if _bias(layer) else inputs,
@@ -127,7 +127,7 @@ def _write_transposed(out: Lowering, op: TransposeConvolution2dQueueDescriptor, 
         if whole is not y:
             begin = out.ints([0, *(window.before for window in windows), 0])
             sizes = (batch if isinstance(batch, int) else -1, *y.info.shape[1:])
-            out.operator("SLICE", [whole, begin, sizes_tensor(out, whole, sizes, 0)], [y])
+            out.operator("SLICE", [whole, begin, output_sizes(out, whole, sizes, 0)], [y])
 
 
 def _bias(layer: Layer) -> Tensor | None:

@@ -12,6 +12,7 @@ from nnworkloads.descriptors.options import DataLayout
 from nnworkloads.descriptors.windows import Padding, Window, same_pads
 from nnworkloads.errors import FormatError, UnsupportedError
 from nnworkloads.formats.tflite.lowering import Lowering
+from nnworkloads.formats.tflite.operators.moving import sizes_tensor
 from nnworkloads.formats.tflite.reading import Operator
 from nnworkloads.graph.graph import Layer, Tensor
 from nnworkloads.shapes.dims import Shape, ceil_div
@@ -96,15 +97,15 @@ def padded(out: Lowering, x: Tensor, windows: Sequence[Window], value: float | N
     return result
 
 
-def sizes_tensor(out: Lowering, x: Tensor, sizes: Shape, first_axis: int) -> Tensor:
-    """Output sizes as an int32 tensor. A dynamic one is computed from the size of the same axis of `x`."""
+def output_sizes(out: Lowering, x: Tensor, sizes: Shape, first_axis: int) -> Tensor:
+    """Output sizes as an int32 tensor. A dynamic one is computed from the size of the same axis of `x`, if it can be."""
     if all(isinstance(size, int) for size in sizes):
         return out.ints(sizes)
     factors = []
     for size, extent in zip(sizes, x.info.shape[first_axis:]):
         factors.append(next((k for k in range(_MOST_FACTOR + 1) if isinstance(size - k * extent, int)), None))
         if factors[-1] is None:
-            raise UnsupportedError(f"TFLite cannot compute the size {size} from the input's; fix the dim first")
+            return sizes_tensor(out, sizes, x)
     terms = [size - (k or 0) * extent for size, k, extent in zip(sizes, factors, x.info.shape[first_axis:])]
     shape = out.temporary(TensorInfo((x.info.rank,), "int32"))
     extents, products, result = (out.temporary(TensorInfo((len(sizes),), "int32")) for _ in range(3))

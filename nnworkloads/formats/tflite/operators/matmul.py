@@ -3,10 +3,10 @@
 from nnworkloads.descriptors.matmul import BatchMatMulQueueDescriptor, FullyConnectedQueueDescriptor
 from nnworkloads.errors import UnsupportedError
 from nnworkloads.formats.tflite.lowering import Lowering, writes
+from nnworkloads.formats.tflite.operators.moving import reshaped
 from nnworkloads.formats.tflite.operators.weights import bias_vector, kernel_types, operands, recoded, result_in
 from nnworkloads.formats.tflite.reading import NotModelled, Operator, reads
 from nnworkloads.graph.graph import Layer, Tensor
-from nnworkloads.shapes.dims import Shape
 from nnworkloads.shapes.dtypes import FLOATS, QUANTIZED, DataType
 from nnworkloads.shapes.tensor import TensorInfo
 
@@ -82,12 +82,12 @@ def _write_batch_mat_mul(out: Lowering, op: BatchMatMulQueueDescriptor, layer: L
         shape = [*output.info.shape, *((1,) if y.info.rank == 1 else ())]
         if x.info.rank == 1:
             shape.insert(len(shape) - 1, 1)
-            x = _reshaped(out, x, out.temporary(x.info.with_shape((1, *x.info.shape))))
+            x = reshaped(out, x, (1, *x.info.shape))
         if y.info.rank == 1:
-            y = _reshaped(out, y, out.temporary(y.info.with_shape((*y.info.shape, 1))))
+            y = reshaped(out, y, (*y.info.shape, 1))
         result = out.temporary(output.info.with_shape(shape))
         _product(out, op, x, y, result)
-        _reshaped(out, result, output)
+        reshaped(out, result, output)
     else:
         _product(out, op, x, y, output)
 
@@ -124,13 +124,3 @@ def _fits_batch_mat_mul(x: TensorInfo, y: TensorInfo) -> bool:
 
 def _has_zero_points(*tensors: Tensor) -> bool:
     return any(any(tensor.info.quantization.zero_points) for tensor in tensors if tensor.info.quantization)
-
-
-def _reshaped(out: Lowering, tensor: Tensor, result: Tensor) -> Tensor:
-    shape: Shape = result.info.shape
-    if tensor.info.is_per_axis:
-        raise UnsupportedError("TFLite takes the weights' scales only along the output channels")
-    if sum(not isinstance(size, int) for size in shape) == 1:
-        shape = tuple(size if isinstance(size, int) else -1 for size in shape)
-    out.operator("RESHAPE", [tensor, out.ints(shape)], [result])
-    return result

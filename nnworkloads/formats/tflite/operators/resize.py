@@ -6,7 +6,7 @@ from nnworkloads.descriptors.findings import Code
 from nnworkloads.descriptors.resize import CoordinateMode, NearestRounding, ResizeMethod, ResizeQueueDescriptor
 from nnworkloads.errors import UnsupportedError
 from nnworkloads.formats.tflite.lowering import Lowering, writes
-from nnworkloads.formats.tflite.operators.images import as_floats, channels_last, keeps_quantization, sizes_tensor
+from nnworkloads.formats.tflite.operators.images import as_floats, channels_last, keeps_quantization, output_sizes
 from nnworkloads.formats.tflite.reading import Operator, reads
 from nnworkloads.graph.graph import Layer, Tensor
 from nnworkloads.shapes.dims import Size
@@ -56,7 +56,7 @@ def _write_resize(out: Lowering, op: ResizeQueueDescriptor, layer: Layer) -> Non
                 _gather(out, op, x, y)
                 return
             flags = matches[0]
-        (builtin, table), target = _FORMS[op.method], sizes_tensor(out, x, y.info.shape[1:3], 1)
+        (builtin, table), target = _FORMS[op.method], output_sizes(out, x, y.info.shape[1:3], 1)
         out.operator(
             builtin, [x, target], [y], table, op_version=3, align_corners=flags[0], half_pixel_centers=flags[1]
         )
