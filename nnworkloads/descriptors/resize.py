@@ -37,6 +37,20 @@ class CoordinateMode(Choice):
     HALF_PIXEL_SYMMETRIC = auto()
     TF_HALF_PIXEL_FOR_NN = auto()
 
+    def positions(self, extent: int, target: int, scale: float | None = None) -> Array:
+        """The position of each of `target` samples among `extent` elements. The scale defaults to their ratio."""
+        index, length = np.arange(target, dtype=float), target if scale is None else extent * scale
+        if self is CoordinateMode.ASYMMETRIC:
+            return index * extent / length
+        if self is CoordinateMode.ALIGN_CORNERS:
+            return index * (extent - 1) / max(target - 1, 1)
+        centres = (index + 0.5) * extent / length
+        if self is CoordinateMode.TF_HALF_PIXEL_FOR_NN:
+            return centres
+        if self is CoordinateMode.HALF_PIXEL_SYMMETRIC:
+            return centres - 0.5 + extent / 2 * (1 - target / length)
+        return index if self is CoordinateMode.PYTORCH_HALF_PIXEL and target == 1 else centres - 0.5
+
 
 class NearestRounding(Choice):
     """ONNX's ways to round a position to an index."""
@@ -45,6 +59,12 @@ class NearestRounding(Choice):
     CEIL = auto()
     ROUND_PREFER_FLOOR = auto()
     ROUND_PREFER_CEIL = auto()
+
+    def round(self, positions: Array) -> Array:
+        positions = positions.round(9)  # So that an error in the last bits breaks no tie.
+        half = 0.5 * (self in (NearestRounding.ROUND_PREFER_FLOOR, NearestRounding.ROUND_PREFER_CEIL))
+        is_floor = self in (NearestRounding.FLOOR, NearestRounding.ROUND_PREFER_CEIL)
+        return np.asarray(np.floor(positions + half) if is_floor else np.ceil(positions - half))
 
 
 @descriptor
@@ -109,31 +129,7 @@ class ResizeQueueDescriptor(QueueDescriptor):
                 positions = np.floor(positions.astype(float) + self.align_corners / 2)
             elif self.half_pixel_centers:
                 positions -= np.float32(0.5)
-        else:  # Rounding off the last bits keeps ties exact.
-            positions = self._onnx_positions(extent, target, (self.scale_y, self.scale_x)[axis]).round(9)
-            positions = _ROUNDINGS[self.nearest_rounding](positions) if is_nearest else positions
+        else:
+            positions = self.coordinate_mode.positions(extent, target, (self.scale_y, self.scale_x)[axis])
+            positions = self.nearest_rounding.round(positions) if is_nearest else positions
         return np.clip(positions, 0, extent - 1).astype(np.intp if is_nearest else float)
-
-    def _onnx_positions(self, extent: int, target: int, scale: float | None) -> Array:
-        index, mode = np.arange(target, dtype=float), self.coordinate_mode
-        length = target if scale is None else extent * scale
-        if mode is CoordinateMode.ASYMMETRIC:
-            return index * extent / length
-        if mode is CoordinateMode.ALIGN_CORNERS:
-            return index * (extent - 1) / max(target - 1, 1)
-        centres = (index + 0.5) * extent / length
-        if mode is CoordinateMode.TF_HALF_PIXEL_FOR_NN:
-            return centres
-        if mode is CoordinateMode.PYTORCH_HALF_PIXEL and target == 1:
-            return index
-        return (
-            centres - 0.5 + (extent / 2 * (1 - target / length) if mode is CoordinateMode.HALF_PIXEL_SYMMETRIC else 0)
-        )
-
-
-_ROUNDINGS = {
-    NearestRounding.FLOOR: lambda positions: np.floor(positions),
-    NearestRounding.CEIL: lambda positions: np.ceil(positions),
-    NearestRounding.ROUND_PREFER_FLOOR: lambda positions: np.ceil(positions - 0.5),
-    NearestRounding.ROUND_PREFER_CEIL: lambda positions: np.floor(positions + 0.5),
-}

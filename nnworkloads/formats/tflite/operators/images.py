@@ -98,7 +98,7 @@ def padded(out: Lowering, x: Tensor, windows: Sequence[Window], value: float | N
 
 
 def output_sizes(out: Lowering, x: Tensor, sizes: Shape, first_axis: int) -> Tensor:
-    """Output sizes as an int32 tensor. A dynamic one is computed from the size of the same axis of `x`, if it can be."""
+    """Output sizes as an int32 tensor. Dynamic ones are computed from the same axes of `x`, if they can be."""
     if all(isinstance(size, int) for size in sizes):
         return out.ints(sizes)
     factors = []
