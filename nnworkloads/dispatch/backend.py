@@ -35,7 +35,7 @@ class Backend:
     """A backend that compiles whole subgraphs. Making one must not need its engine or its hardware."""
 
     api_version: ClassVar[int] = API_VERSION
-    runs_dynamic_shapes: ClassVar[bool] = False  # Whether it takes layers whose sizes only a run reveals.
+    runs_dynamic_shapes: ClassVar[bool] = False  # Whether it takes layers whose output sizes only a run reveals.
 
     id: str = ""  # The registry sets it to the name of the entry point.
     support: SupportTable | None = None

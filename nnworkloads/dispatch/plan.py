@@ -5,11 +5,11 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
 from nnworkloads.descriptors.findings import quoted
 from nnworkloads.dispatch.backend import Backend, Executable, Options
-from nnworkloads.dispatch.branching import Brancher
+from nnworkloads.dispatch.deferred import Brancher, Sizer
 from nnworkloads.dispatch.folding import fold_constants
 from nnworkloads.dispatch.partition import partition
 from nnworkloads.dispatch.program import Step, link
@@ -89,7 +89,7 @@ class Router:
         self._pins = {position: pins[layer.name] for position, layer in enumerate(model.layers) if layer.name in pins}
         self.graph = simplified(model, self._pins, request.rewrite)
         self._declined: dict[Layer, Declined] = {layer: {} for layer in self.graph.layers}
-        self._brancher = Brancher(lambda branch, options: Router(branch, request).plan(options))
+        self._brancher, self._sizer = Brancher(partial(_plan, request)), Sizer(partial(_plan, request))
         self._accepted: set[tuple[Backend, Layer]] = set()
         self._compiled: dict[tuple[Backend, tuple[Layer, ...], Options], Part] = {}
 
@@ -111,6 +111,8 @@ class Router:
 
     def _route(self, layer: Layer, avoided: Declined, failure: type[Error]) -> Backend:
         """The first backend that takes the layer. The reasons of those before it are recorded."""
+        if not all(tensor.info.is_static for tensor in layer.inputs):
+            return self._sizer
         if isinstance(layer.descriptor, IfQueueDescriptor):
             return self._brancher
         declined = self._declined[layer]
@@ -138,9 +140,13 @@ class Router:
         return self._compiled.get(key)
 
 
+def _plan(request: Request, graph: Graph, options: Options) -> Plan:
+    return Router(graph, request).plan(options)
+
+
 def _reasons(backend: Backend, layer: Layer) -> Sequence[str]:
     if not backend.runs_dynamic_shapes:
-        for tensor in (*layer.inputs, *layer.outputs):
+        for tensor in layer.outputs:
             if not tensor.info.is_static:
                 return [f"the shape of {quoted(tensor.name)}, {tensor.info}, is known only during a run"]
     try:
@@ -186,9 +192,13 @@ def _placement(
 ) -> tuple[Placement, ...]:
     # Where a rewrite spread a layer over several backends, name the one that it fell back to furthest.
     heirs = {source: layer for layer in sorted(owners, key=lambda key: len(declined[key])) for source in layer.sources}
-    return tuple(
-        Placement(layer.name, layer.operator, None, {}, "folded away before the run")
-        if (heir := heirs.get(position)) is None
-        else Placement(layer.name, layer.operator, owners[heir].id, declined[heir], owners[heir].remark(heir))
-        for position, layer in enumerate(model.layers)
-    )
+
+    def place(layer: Layer, heir: Layer | None) -> Placement:
+        if heir is None:
+            return Placement(layer.name, layer.operator, None, {}, "folded away before the run")
+        owner = owners[heir]
+        if isinstance(owner, Sizer) and (latest := owner.placement(heir)):
+            return evolve(latest, layer=layer.name, operator=layer.operator)
+        return Placement(layer.name, layer.operator, owner.id, declined[heir], owner.remark(heir))
+
+    return tuple(place(layer, heirs.get(position)) for position, layer in enumerate(model.layers))

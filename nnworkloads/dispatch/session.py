@@ -11,6 +11,7 @@ from typing_extensions import Self
 
 from nnworkloads.descriptors.findings import Report
 from nnworkloads.dispatch.backend import Backend, Options
+from nnworkloads.dispatch.deferred import CACHED_PLANS
 from nnworkloads.dispatch.inputs import as_array, in_order, sizes_from
 from nnworkloads.dispatch.plan import Placement, Plan, Request, Router
 from nnworkloads.dispatch.registry import resolve
@@ -24,7 +25,6 @@ from nnworkloads.shapes.dtypes import Array
 
 Order: TypeAlias = str | Iterable[str | Backend] | None
 
-CACHED_PLANS = 8
 _shape_of = attrgetter("shape")
 
 

@@ -1,17 +1,22 @@
 """Gives a graph's dynamic dims their sizes."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from attrs import evolve
 
 from nnworkloads.graph.builder import GraphBuilder
 from nnworkloads.graph.graph import Graph, Tensor
+from nnworkloads.shapes.dims import Shape
+from nnworkloads.shapes.tensor import TensorInfo
 
 
-def specialize(graph: Graph, sizes: Mapping[str, int]) -> Graph:
-    """The same layers, in the same order, with every rule run again at these sizes."""
+def specialize(graph: Graph, sizes: Mapping[str, int], shapes: Sequence[Shape] | None = None) -> Graph:
+    """The same layers, in the same order, with every rule run again at these sizes. `shapes` are the inputs' own."""
     builder = GraphBuilder()
-    infos = {tensor.name: tensor.info.bind(sizes) for tensor in graph.inputs}
+    infos: dict[str, TensorInfo] = {}
+    for number, tensor in enumerate(graph.inputs):
+        name = f"{tensor.name}:{number}" if tensor.name in infos else tensor.name  # Those of a part may share one.
+        infos[name] = tensor.info.with_shape(shapes[number]) if shapes else tensor.info.bind(sizes)
     aliases = {tensor.name: tensor.alias for tensor in graph.inputs if tensor.alias}
     new: dict[Tensor, Tensor] = dict(zip(graph.inputs, builder.inputs(infos, aliases=aliases)))
     for state in graph.state:

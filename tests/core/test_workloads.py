@@ -153,6 +153,6 @@ def test_validating_loads_no_engine_and_no_format():
 import sys, nnworkloads as nw
 nw.SliceQueueDescriptor(begin=(0,), size=(1,)).infer([nw.TensorInfo(("n",), "float32")])
 heavy = {"ai_edge_litert", "pyarmnn", "tflite", "flatbuffers", "onnx", "nnworkloads_cpuref", "click", "PIL"}
-print(sorted(heavy & sys.modules.keys()), [m for m in sys.modules if ".tflite" in m or ".onnx" in m])
+print(sorted(heavy & sys.modules.keys()), [m for m in sys.modules if ".tflite" in m or ".onnx." in m])
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "[] []"

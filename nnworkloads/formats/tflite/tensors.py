@@ -62,7 +62,7 @@ def _quantization(
 def _value(raw: Array, name: str, dtype: DataType, shape: list[int], file: File, sparsity: Any) -> Array:
     count, packed = math.prod(shape), dtype is DataType.QSYMM_S4
     needed = (count + 1) // 2 if packed else count * dtype.numpy.itemsize
-    if -1 in shape or (sparsity is None and raw.size < needed) or raw.size > needed + 15:  # Writers may pad.
+    if -1 in shape or (sparsity is None and raw.size < needed) or raw.size > -(-needed // 4) * 4:  # Writers may pad.
         described = f"{dtype}{format_shape(shape)}"
         raise FormatError(f"tensor {quoted(name)} is {described} and needs {needed} bytes, but has {raw.size}")
     if packed:
