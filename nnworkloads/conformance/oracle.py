@@ -8,6 +8,7 @@ from attrs import evolve
 
 from nnworkloads.descriptors.base import QueueDescriptor
 from nnworkloads.descriptors.indexing import GatherQueueDescriptor
+from nnworkloads.descriptors.joining import PadQueueDescriptor
 from nnworkloads.descriptors.options import FusedActivation
 from nnworkloads.dispatch.backend import Executable, Options
 from nnworkloads.dispatch.registry import get_backend
@@ -54,6 +55,8 @@ class Oracle:
     def __init__(self, op: QueueDescriptor, inputs: Sequence[TensorInfo], outputs: Sequence[TensorInfo]) -> None:
         self.op, self.inputs, self.outputs = op, inputs, outputs
         self.meanings = _as_summed(inputs) if op.name in DOT_PRODUCTS else inputs
+        if op.name == "Cast":  # It converts stored values.
+            self.meanings = [TensorInfo(info.shape, info.dtype.numpy) for info in inputs]
         self.activation: FusedActivation | None = op.parameters.get("fused_activation")
 
     @cached_property
@@ -64,10 +67,14 @@ class Oracle:
     def ideal(self) -> Executable:
         """Maps real numbers to real numbers, before any fused activation."""
         op = self.op if self.activation is None else evolve(self.op, fused_activation=FusedActivation.NONE)  # type: ignore[call-arg]
-        if op.name in ("Quantize", "Dequantize", "Cast") and is_real(self.outputs[0]):
+        if op.name == "Cast" and self.outputs[0].dtype is DataType.COMPLEX64:
+            return lambda x: [np.asarray(x, np.complex128)]
+        if op.name in ("Quantize", "Dequantize", "Cast"):
             return lambda x: [np.asarray(np.real(x), np.float64)]
         if op.name == "EmbeddingLookup":
             op = GatherQueueDescriptor()
+        elif isinstance(op, PadQueueDescriptor) and op.pad_value is not None:
+            op = evolve(op, pad_value=(op.pad_value - self.inputs[0].zero_point) * self.inputs[0].scale)
         return _compile(op, list(map(_widened, self.meanings)), list(map(_widened, self.outputs)))
 
     def reals(self, arrays: Sequence[Array]) -> list[Array]:
