@@ -13,7 +13,7 @@ from attrs import frozen
 import nnworkloads as nw
 from nnworkloads_cpuref.dynamic_range import quantized_rows
 from nnworkloads_cpuref.quantization import activation_range, dequantize, quantize, scales_and_zero_points, working_type
-from nnworkloads_cpuref.requantization import Finish, Scaling, requantizer, tiled
+from nnworkloads_cpuref.requantization import Finish, Requantizer, Scaling, exact_type, tiled
 
 Apply = Callable[[nw.Array], nw.Array]
 
@@ -90,14 +90,14 @@ class WeightedSum:
 
     def _dynamic_range(self, weights: nw.Array, bias: nw.Array | None = None) -> Apply:
         weights = self._centred(weights)
-        weights = weights.astype(_exact_type(255 * self._gain(weights)))
+        weights = weights.astype(exact_type(255 * self._gain(weights)))
         apply = self.geometry(Arithmetic(weights, 0, _clamping(None, nw.FusedActivation.NONE), np.dtype(np.float32)))
         scales = self.per_channel(scales_and_zero_points(self._weights)[0].ravel())
         offsets, bounds = 0 if bias is None else self.per_channel(bias.ravel()), self._activation.range
 
         def run(x: nw.Array) -> nw.Array:
             levels, steps = quantized_rows(x, self.row_axes, asymmetric=self.asymmetric)
-            result = apply(levels) * (self.per_row(steps) * scales) + offsets
+            result: nw.Array = apply(levels) * (self.per_row(steps) * scales) + offsets
             return result if self._activation is nw.FusedActivation.NONE else result.clip(*bounds)
 
         return run
@@ -108,7 +108,7 @@ class WeightedSum:
         gain, dtype = self._gain(weights), self._y.dtype.numpy
         finisher = _wrapping(bias, activation_range(self._activation, self._y), dtype)
         variant = cache(lambda exact: self.geometry(Arithmetic(weights.astype(exact), 0, finisher, dtype)))
-        return lambda x: variant(_exact_type(gain * max(int(x.max(initial=0)), -int(x.min(initial=0)))))(x)
+        return lambda x: variant(exact_type(gain * max(int(x.max(initial=0)), -int(x.min(initial=0)))))(x)
 
     def _quantized(self, weights: nw.Array, bias: nw.Array | None = None) -> Apply:
         weights, zero_point = self._centred(weights), self._x.zero_point
@@ -121,18 +121,16 @@ class WeightedSum:
         magnitudes, totals = self._by_channel(abs(weights), np.float64), self._by_channel(weights, np.float64)
         # The products of one sign bound every partial sum.
         reach = (magnitudes * (high - low) + abs(totals * (high + low))) / 2
-        dtype, total = _exact_type(reach.max()), float((reach + abs(offsets.astype(np.float64))).max())
+        dtype, padding = exact_type(reach.max()), zero_point if self.is_uniform else 0
         is_wide = self._x.dtype is nw.DataType.QSYMM_S16 and (bias is None or bias.dtype == np.int64)
-        total_type = np.dtype(np.int32) if total >= 2**31 and not is_wide else _exact_type(total)
-        padding = zero_point if self.is_uniform else 0
-        finisher = self._requantizing(offsets, total_type)
+        finisher = self._requantizing(offsets, reach, is_wide=is_wide)
         apply = self.geometry(Arithmetic(weights.astype(dtype), padding, finisher, self._y.dtype.numpy))
         return apply if padding == zero_point else lambda x: apply(np.subtract(x, zero_point, dtype=dtype))
 
-    def _requantizing(self, offsets: nw.Array, total_type: np.dtype[Any]) -> Callable[[int], Finish]:
+    def _requantizing(self, bias: nw.Array, reach: nw.Array, *, is_wide: bool) -> Callable[[int], Finish]:
         x, y = self._x, self._y
         if y.dtype is nw.DataType.INT32:
-            return _wrapping(offsets, activation_range(self._activation, nw.TensorInfo((), y.dtype)), y.dtype.numpy)
+            return _wrapping(bias, activation_range(self._activation, nw.TensorInfo((), y.dtype)), y.dtype.numpy)
         scaling, scales = self.scaling, scales_and_zero_points(self._weights)[0].ravel()
         if self.layer.descriptor.parameters["rounding"] is nw.Rounding.HALF_TO_EVEN:
             scaling, factors = Scaling.SINGLE, scales * np.float32(x.scale) / np.float32(y.scale)
@@ -140,21 +138,11 @@ class WeightedSum:
             factors = (scales * np.float32(x.scale)).astype(np.float64) / y.scale
         else:
             factors = scales.astype(np.float64) * x.scale / y.scale
-
-        def finisher(repeat: int) -> Finish:
-            store = requantizer(scaling, factors, y, activation_range(self._activation, y), repeat)
-            row = tiled(offsets.astype(total_type), repeat)
-
-            def finish(sums: nw.Array, out: nw.Array) -> None:
-                if total_type.kind == "i":  # An int32 accumulator that overflows wraps around.
-                    sums = sums.astype(np.int64)
-                sums = sums.astype(total_type, copy=False)
-                sums += row
-                store(sums, out)
-
-            return finish
-
-        return finisher
+        factors, bias, reach = np.broadcast_arrays(factors, bias, reach)
+        bounds = activation_range(self._activation, y)
+        return Requantizer(
+            scaling=scaling, factors=factors, bias=bias, reach=reach, is_wide=is_wide, output=y, bounds=bounds
+        ).finish
 
     def _centred(self, weights: nw.Array) -> nw.Array:
         return np.subtract(weights, scales_and_zero_points(self._weights)[1], dtype=np.int32)
@@ -174,10 +162,6 @@ def convolution_scaling(layer: nw.Layer) -> Scaling:
         layer.descriptor, nw.DepthwiseConvolution2dQueueDescriptor
     )
     return Scaling.WIDE if x is nw.DataType.QSYMM_S16 and not is_narrow else Scaling.TWICE
-
-
-def _exact_type(reach: float) -> np.dtype[Any]:
-    return np.dtype(np.float32 if reach <= 2**24 else np.float64 if reach < 2**52 else np.int64)
 
 
 def _clamping(bias: nw.Array | None, activation: nw.FusedActivation) -> Callable[[int], Finish]:

@@ -39,12 +39,13 @@ class CoordinateMode(Choice):
 
     def positions(self, extent: int, target: int, scale: float | None = None) -> Array:
         """The position of each of `target` samples among `extent` elements. The scale defaults to their ratio."""
-        index, length = np.arange(target, dtype=float), target if scale is None else extent * scale
+        index: Array = np.arange(target, dtype=float)
+        length = target if scale is None else extent * scale
         if self is CoordinateMode.ASYMMETRIC:
             return index * extent / length
         if self is CoordinateMode.ALIGN_CORNERS:
             return index * (extent - 1) / max(target - 1, 1)
-        centres = (index + 0.5) * extent / length
+        centres: Array = (index + 0.5) * extent / length
         if self is CoordinateMode.TF_HALF_PIXEL_FOR_NN:
             return centres
         if self is CoordinateMode.HALF_PIXEL_SYMMETRIC:

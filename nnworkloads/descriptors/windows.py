@@ -27,7 +27,7 @@ class Padding(Choice):
     SAME = SAME_UPPER = "same"
     SAME_LOWER = auto()
 
-    def split(self, total: Size) -> tuple[Size, Size]:
+    def halves(self, total: Size) -> tuple[Size, Size]:
         less, more = total // 2, total - total // 2
         return (more, less) if self is Padding.SAME_LOWER else (less, more)
 
@@ -53,7 +53,7 @@ def span(taps: Size, dilation: int) -> Size:
 
 
 def same_pads(padding: Padding, extent: Size, reach: Size, stride: int) -> tuple[Size, Size]:
-    return padding.split(maximum((ceil_div(extent, stride) - 1) * stride + reach - extent, 0))
+    return padding.halves(maximum((ceil_div(extent, stride) - 1) * stride + reach - extent, 0))
 
 
 def spatial(shape: Shape, layout: DataLayout) -> Shape:

@@ -11,7 +11,7 @@ import pytest
 
 import nnworkloads as nw
 from nnworkloads_cpuref.fixed_point import Multiplier
-from nnworkloads_cpuref.requantization import Scaling, requantizer
+from nnworkloads_cpuref.requantization import Requantizer, Scaling
 from tests.tflite.raw import assert_same, run_litert
 
 SEEDS = range(40)
@@ -289,7 +289,10 @@ def test_fast_scaling_equals_the_fixed_point_definition(scaling, dtype):
         sums = np.clip(np.rint(ties / factors) + rng.integers(-1, 2, (300, 5)), -(2**30), 2**30)
         multiplier, out = Multiplier.of(factors), np.empty(sums.shape, dtype)
         expected = multiplier.times(sums) if scaling is Scaling.TWICE else multiplier.times_wide(sums)
-        requantizer(scaling, factors, y, bounds, 1)(sums, out)
+        bias = rng.integers(-1, 2, 5) << rng.integers(0, 30, 5)
+        sums -= bias
+        fields = {"factors": factors, "bias": bias, "reach": abs(sums).max(0), "output": y, "bounds": bounds}
+        Requantizer(scaling=scaling, is_wide=False, **fields).finish(1)(sums, out)
         np.testing.assert_array_equal(out, np.clip(expected + y.zero_point, *bounds))
 
 

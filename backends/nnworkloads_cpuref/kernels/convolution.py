@@ -19,6 +19,7 @@ _Convolution: TypeAlias = (
 _Windows: TypeAlias = Sequence[Any]  # Of `nw.Window`, with every size an int.
 
 _BLOCK = 24_000  # Output elements.
+_LEAST_LINE = 4096  # NumPy copies shorter lines into a buffer when it broadcasts.
 _MOST_PATCH_ELEMENTS = 1 << 20
 _LEAST_PIXELS = 192  # BLAS packs the weights for each product, which fewer rows would not repay.
 
@@ -65,9 +66,8 @@ def _dense(arithmetic: Arithmetic, batch: int, windows: _Windows, groups: int) -
     pad, outer = _padder(windows, arithmetic.padding, dtype), _strides(windows, groups * depth, dtype)
     starts, steps = _window_strides(windows, outer[1:])
     view = (batch, *counts, groups, *taps, depth), (outer[0], *starts, depth * dtype.itemsize, *steps, dtype.itemsize)
-    is_pointwise = all(window[1:6] == (1, 1, window.dilation, 0, 0) for window in windows)
-    pixels = max(_BLOCK // filters, min(_LEAST_PIXELS, _MOST_PATCH_ELEMENTS // (size * groups)))
-    pixels = min(pixels, _MOST_PATCH_ELEMENTS // (size * groups))
+    is_pointwise = all((w.taps, w.stride, w.before, w.after) == (1, 1, 0, 0) for w in windows)
+    pixels = min(max(_BLOCK // filters, _LEAST_PIXELS), _MOST_PATCH_ELEMENTS // (size * groups))
 
     def patches(x: nw.Array) -> nw.Array:
         return x if is_pointwise else np.ndarray(view[0], dtype, pad(x), 0, view[1])
@@ -144,21 +144,24 @@ def _landings(window: Any) -> list[tuple[int, tuple[slice, slice]]]:
 
 def _in_blocks(arithmetic: Arithmetic, shape: tuple[int, ...], pixels: int, patches: Apply, multiply: Apply) -> Apply:
     """Computes about `pixels` output pixels at a time: several images, or some rows of one."""
-    batch, height, *_, width, filters = shape
-    row_pixels = math.prod(shape[2:-1])
+    (batch, height, *_, filters), row = shape, math.prod(shape[2:-1])
+    # Rows are finished in bands that are long enough for NumPy to work on them in place.
+    sizes = [size for size in range(1, min(height, _LEAST_LINE) + 1) if height % size == 0 and size * row <= 2 * pixels]
+    band = next((size for size in sizes if size * row * filters > _LEAST_LINE), max(sizes, default=1))
+    parts = max(round(height * row / max(pixels, 1)), 1)
     blocks: list[Any]
-    if 2 * pixels >= 3 * height * row_pixels or batch * height == 1:
-        step = max(pixels // (height * row_pixels), 1)
+    if parts == 1:
+        step = max(pixels // (height * row), 1)
         blocks = [slice(start, start + step) for start in range(0, batch, step)]
     else:
-        step = math.ceil(height / max(round(height * row_pixels / max(pixels, 1)), 1))
+        step = math.ceil(height / band / parts) * band
         blocks = [(image, slice(start, start + step)) for image in range(batch) for start in range(0, height, step)]
-    finish, line = arithmetic.finisher(width), width * filters
+    finish, lines = arithmetic.finisher(band * row), (-1, band * row * filters)
 
     def apply(x: nw.Array) -> nw.Array:
         source, out = patches(x), np.empty(shape, arithmetic.output_type)
         for block in blocks:
-            finish(multiply(source[block]).reshape(-1, line), out[block].reshape(-1, line))
+            finish(multiply(source[block]).reshape(lines), out[block].reshape(lines))
         return out
 
     return apply

@@ -71,9 +71,12 @@ def _along(values: nw.Array, axis: int, window: Any, combine: np.ufunc, neutral:
         padded[(*before, slice(window.before, window.before + window.extent))] = values
         values = padded
     if window.count == 1:
-        return combine.reduce(values[(*before, slice(0, window.span, window.dilation))], axis, keepdims=True)  # type: ignore[no-any-return]
+        return np.asarray(
+            combine.reduce(values[(*before, slice(0, window.span, window.dilation))], axis, keepdims=True)
+        )
     if window.taps <= _MOST_SLICES:
         offsets = range(0, window.span, window.dilation)
         return reduce(combine, (values[(*before, slice(at, at + reach, window.stride))] for at in offsets))
     spans = np.lib.stride_tricks.sliding_window_view(values, window.span, axis)
-    return combine.reduce(spans[(*before, slice(0, reach, window.stride), ..., slice(0, None, window.dilation))], -1)  # type: ignore[no-any-return]
+    taps = spans[(*before, slice(0, reach, window.stride))][..., :: window.dilation]
+    return np.asarray(combine.reduce(taps, -1))
