@@ -5,6 +5,8 @@ import click
 from nnworkloads.cli.backends import backends
 from nnworkloads.cli.bench import bench
 from nnworkloads.cli.check import check
+from nnworkloads.cli.compare import compare
+from nnworkloads.cli.conform import conform, diff
 from nnworkloads.cli.new_backend import new_backend
 from nnworkloads.cli.run import run
 
@@ -18,5 +20,5 @@ def main() -> None:
     """
 
 
-for command in (backends, check, run, bench, new_backend):
+for command in (backends, check, run, bench, compare, conform, diff, new_backend):
     main.add_command(command)

@@ -8,8 +8,8 @@ import click
 
 import nnworkloads as nw
 from nnworkloads.cli.common import Command, print_json
-from nnworkloads.cli.rendering import render
 from nnworkloads.formats.files import write_file
+from nnworkloads.formats.rendering import render
 
 
 @click.command("new-backend", cls=Command)
@@ -36,7 +36,7 @@ def new_backend(name: str, folder: Path | None, as_json: bool) -> None:
         "tests/test_backend.py": "test_backend.py",
     }
     for path, template in files.items():
-        write_file(folder / path, render(f"backend/{template}.jinja", name=name, package=package))
+        write_file(folder / path, render("nnworkloads.cli", f"backend/{template}.jinja", name=name, package=package))
     if as_json:
         print_json({"id": name, "folder": str(folder), "files": list(files)})
     else:

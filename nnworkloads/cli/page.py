@@ -7,8 +7,8 @@ from attrs import frozen
 
 import nnworkloads as nw
 from nnworkloads.cli.drawing import ROW, draw
-from nnworkloads.cli.rendering import render
 from nnworkloads.dispatch.target import LayerSupport
+from nnworkloads.formats.rendering import render
 
 
 @frozen
@@ -41,6 +41,7 @@ def page(title: str, graph: nw.Graph, report: nw.Report, target: nw.TargetReport
     rows += [Row("output", "output", name, [tensor], ()) for name, tensor in zip(graph.output_names, graph.outputs)]
 
     return render(
+        "nnworkloads.cli",
         "check.html",
         title=title,
         report=report,

@@ -14,4 +14,6 @@ from nnworkloads.conformance.checking import with_pooled_bias as with_pooled_bia
 from nnworkloads.conformance.judging import Cause as Cause
 from nnworkloads.conformance.judging import Judgement as Judgement
 from nnworkloads.conformance.judging import judge as judge
+from nnworkloads.conformance.layerwise import compare_layers as compare_layers
 from nnworkloads.conformance.shrinking import shrink as shrink
+from nnworkloads.conformance.vendor import pytest_suite as pytest_suite

@@ -121,7 +121,7 @@ class Router:
                 continue
             if (backend := candidate.backend) is None:
                 declined[candidate.id] = candidate.reason
-            elif (backend, layer) not in self._accepted and (reasons := _reasons(backend, layer)):
+            elif (backend, layer) not in self._accepted and (reasons := reasons_to_decline(backend, layer)):
                 declined[candidate.id] = "; ".join(reasons)
             else:
                 self._accepted.add((backend, layer))
@@ -144,7 +144,7 @@ def _plan(request: Request, graph: Graph, options: Options) -> Plan:
     return Router(graph, request).plan(options)
 
 
-def _reasons(backend: Backend, layer: Layer) -> Sequence[str]:
+def reasons_to_decline(backend: Backend, layer: Layer) -> Sequence[str]:
     if not backend.runs_dynamic_shapes:
         for tensor in layer.outputs:
             if not tensor.info.is_static:

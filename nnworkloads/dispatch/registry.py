@@ -63,8 +63,8 @@ def load_backend(id: str) -> Backend:
     return backend
 
 
-def _start(backend: Backend) -> str:
-    """Starts a backend, once."""
+def describe(backend: Backend) -> str:
+    """What a backend says of itself when it starts. It is started only once."""
     with _lock:
         if "_description" not in vars(backend):
             backend.id = backend.id or type(backend).__name__
@@ -78,7 +78,7 @@ def _start(backend: Backend) -> str:
 @cache
 def _status(id: str) -> BackendStatus:
     try:
-        return BackendStatus(id, True, None, _start(load_backend(id)))
+        return BackendStatus(id, True, None, describe(load_backend(id)))
     except BackendError as error:
         return BackendStatus(id, False, str(error))
 
@@ -102,7 +102,7 @@ def engines_of(name: str) -> list[str]:
 def get_backend(name: str | Backend) -> Backend:
     """The started backend with this id, or the first available engine of this role."""
     if isinstance(name, Backend):
-        _start(name)
+        describe(name)
         return name
     if not isinstance(name, str):
         raise InvalidArgumentError(f"a backend is an id or a nw.Backend, not {name!r}")

@@ -1,15 +1,15 @@
-"""Fills the templates."""
+"""Fills a template from a package's `templates` folder. In HTML, every value stays text."""
 
 from typing import Any
 
 from nnworkloads.descriptors.findings import printable
 
 
-def render(template: str, **values: Any) -> str:
+def render(package: str, template: str, /, **values: Any) -> str:
     import jinja2
 
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("nnworkloads.cli"),
+        loader=jinja2.PackageLoader(package),
         autoescape=jinja2.select_autoescape(),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,

@@ -1,0 +1,29 @@
+"""Reads the project's own versioned JSON and TOML files."""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+from nnworkloads.errors import Error, FormatError
+from nnworkloads.formats.files import read_file
+
+_Result = TypeVar("_Result")
+
+
+def read_document(
+    path: Path, what: str, version: int, build: Callable[[dict[str, Any]], _Result], loads: Any = json.loads
+) -> _Result:
+    """`build` takes the parsed file for well-formed, and whatever it stumbles over is reported as the file's fault."""
+    data = read_file(path)
+    try:
+        document = loads(data.decode("utf-8-sig"))
+        if not isinstance(document, dict) or "format" not in document:
+            raise FormatError(f"it does not state its format (this version reads format {version})")
+        if document["format"] != version:
+            raise FormatError(f"it has format {document['format']!r}, and this version reads format {version}")
+        return build(document)
+    except KeyError as error:
+        raise FormatError(f"cannot read {path} as {what}: it lacks {error}") from None
+    except (Error, ValueError, TypeError, LookupError, AttributeError, RecursionError, ArithmeticError) as error:
+        raise FormatError(f"cannot read {path} as {what}: {error}") from None
