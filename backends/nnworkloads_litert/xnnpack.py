@@ -19,8 +19,11 @@ class XnnpackBackend(nw.Backend):
     def start(self) -> str:
         return f"XNNPACK in {interpreter.engine_name()}"
 
+    def remark(self, layer: nw.Layer) -> str | None:
+        return None if self.support.form(layer) == [layer] else "in float32: XNNPACK has no such quantised kernel"
+
     def compile(self, graph: nw.Graph, options: nw.Options) -> nw.Executable:
-        model = nw.to_tflite(graph)
+        model = nw.to_tflite(self.support.express(graph))
         settings = {"num_threads": options.threads or best_threads(graph)}
         if _LATEST_OPERATORS in signature(interpreter.engine().Interpreter).parameters:
             settings[_LATEST_OPERATORS] = True

@@ -22,10 +22,11 @@ from nnworkloads.dispatch.constraints import (
     on_port,
 )
 from nnworkloads.dispatch.expressions import Expression, Scope, parse, truth
+from nnworkloads.dispatch.float_form import float_form
 from nnworkloads.errors import Error, FormatError, UnsupportedError, suggest
 from nnworkloads.formats import tflite_operators
 from nnworkloads.formats.files import read_file
-from nnworkloads.graph.graph import Layer
+from nnworkloads.graph.graph import Graph, Layer
 from nnworkloads.shapes.choice import Choice
 from nnworkloads.shapes.conditions import Condition, any_of, negate
 
@@ -63,6 +64,7 @@ class SupportTable:
     armnn_limits: bool = False  # Whether whatever is beyond Arm NN's limits is declined.
     tflite: bool = False  # Whether whatever TFLite cannot express is declined.
     builtins: tuple[Rule, ...] = ()  # If there are any, the rules for the TFLite operators that a layer is written as.
+    in_float32: tuple[str, ...] = ()  # The operators whose quantised layers may be computed in float32.
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "SupportTable":
@@ -82,10 +84,12 @@ class SupportTable:
         if document.get("format") != FORMAT_VERSION:
             found = f"has format {document['format']!r}" if "format" in document else "does not state its format"
             raise FormatError(f"it {found}, and this version reads `format = {FORMAT_VERSION}`")
-        known_keys(document, ("format", "name", "armnn_limits", "tflite", "rule", "builtin"), "the table")
+        known_keys(document, ("format", "name", "armnn_limits", "tflite", "in_float32", "rule", "builtin"), "the table")
         rules, builtins = (tuple(_rules(document, section)) for section in ("rule", "builtin"))
         flags = {flag: expect(document.get(flag, False), bool, flag) for flag in ("armnn_limits", "tflite")}
-        return cls(printable(expect(document.get("name", name), str, "name")), rules, builtins=builtins, **flags)
+        in_float32 = tuple(_descriptor(op).name for op in expect(document.get("in_float32", []), list, "in_float32"))
+        name = printable(expect(document.get("name", name), str, "name"))
+        return cls(name, rules, builtins=builtins, in_float32=in_float32, **flags)
 
     @cached_property
     def operators(self) -> dict[str, list[Rule]]:
@@ -107,13 +111,31 @@ class SupportTable:
         if self.armnn_limits:
             refusals += [Refusal(f.message, f.unless) for f in layer.findings if f.severity is Severity.LIMIT]
         if (self.tflite or self.builtins) and all(refusal.unless is not None for refusal in refusals):
-            try:
-                lowered = tflite_operators(_bound(layer, example) if example else layer)
-            except UnsupportedError as error:
-                return [*refusals, Refusal(str(error))]
-            if self.builtins:
-                refusals += dict.fromkeys(refusal for op in lowered for refusal in self._builtin_refusals(op))
+            refusals += self._form(_bound(layer, example) if example else layer)[1]
         return refusals
+
+    def form(self, layer: Layer) -> Sequence[Layer]:
+        """What the engine is given for a layer that it takes: the layer, or else its float32 form."""
+        return self._form(layer)[0] if layer.descriptor.name in self.in_float32 else [layer]
+
+    def express(self, graph: Graph) -> Graph:
+        """The graph with each layer in its `form`."""
+        return evolve(graph, layers=tuple(part for layer in graph.layers for part in self.form(layer)))
+
+    def _form(self, layer: Layer) -> tuple[Sequence[Layer], list[Refusal]]:
+        refusals = self._as_tflite(layer)
+        form = float_form(layer) if refusals and layer.descriptor.name in self.in_float32 else None
+        if form is None:
+            return [layer], refusals
+        # What is wrong with the float form is the reason: the type is no obstacle.
+        return form, list(dict.fromkeys(refusal for part in form for refusal in self._as_tflite(part)))
+
+    def _as_tflite(self, layer: Layer) -> list[Refusal]:
+        try:
+            lowered = tflite_operators(layer)
+        except UnsupportedError as error:
+            return [Refusal(str(error))]
+        return list(dict.fromkeys(refusal for op in lowered if self.builtins for refusal in self._builtin_refusals(op)))
 
     def _builtin_refusals(self, op: "Lowered") -> list[Refusal]:
         if op.builtin not in self._builtins:

@@ -14,7 +14,7 @@ from collections import Counter
 import click
 
 import nnworkloads as nw
-from nnworkloads.conformance.cases import all_series, build_case, case_ids
+from nnworkloads.conformance import Cause, build_case, case_ids, run_case
 from nnworkloads.dispatch.registry import load_backend
 
 SECONDS_PER_CASE = 60
@@ -28,28 +28,21 @@ def table_says(table, graph):
     return "avoids" if on_purpose else "declines" if reasons else "accepts", "; ".join(reasons)
 
 
+class Unchecked(nw.Backend):
+    """A backend that is given every layer, whatever its table says."""
+
+    def __init__(self, id):
+        self.compile = nw.get_backend(id).compile
+
+    def declines(self, layer):
+        return []
+
+
 def engine_does(backend, case):
     """`right`, `refuses` or `wrong`, and what was seen."""
-    try:
-        run = backend.compile(case.graph, nw.Options(threads=1))
-    except nw.Error as error:
-        return "refuses", str(error)
-    import numpy as np
-    ref = nw.get_backend("CpuRef.numpy")
-    if any(ref.declines(l) for l in case.graph.layers): return "right", ""
-    ref = ref.compile(case.graph, nw.Options())
-    for inputs in case.runs:
-        try: got = run(*inputs)
-        except Exception as e: return "wrong", repr(e)
-        for a, b, t in zip(got, ref(*inputs), case.graph.outputs):
-            if a.shape != b.shape: return "wrong", "shape"
-            a, b = a.astype(float), b.astype(float)
-            ok = np.isfinite(b)
-            if not ok.any(): continue
-            tol = 2 if t.info.quantization else (2e-2 if t.info.dtype == "float16" else 1e-3) * (np.abs(b[ok]).max() + 1e-3) if t.info.dtype in nw.FLOATS else 0
-            bad = ~(np.abs(a - b)[ok] <= tol)
-            if bad.any(): return "wrong", f"{bad.sum()}/{bad.size}: {a[ok][bad][0]} for {b[ok][bad][0]}"
-    return "right", ""
+    result = run_case(case, backend)
+    verdict = "right" if result.outcome == "passed" else "refuses" if result.cause is Cause.COMPILE else "wrong"
+    return verdict, result.message.removeprefix("it claimed support, and then failed to compile: ")
 
 
 def builtins(graph):
@@ -74,7 +67,7 @@ def builtins(graph):
 
 
 def _child(id, ids, seed, tried, pipe):
-    table = load_backend(id).support
+    table, backend = load_backend(id).support, Unchecked(id)
     for case_id in ids:
         signal.alarm(SECONDS_PER_CASE)
         case = build_case(case_id, seed)
@@ -82,14 +75,17 @@ def _child(id, ids, seed, tried, pipe):
         trial["table"], trial["reasons"] = table_says(table, case.graph)
         if trial["builtins"] and trial["table"] in tried:
             print(json.dumps({**trial, "engine": "crashes"}), file=pipe, flush=True)  # Stands unless it returns.
-            trial["engine"], trial["seen"] = engine_does(nw.get_backend(id), case)
+            trial["engine"], trial["seen"] = engine_does(backend, case)
         print(json.dumps(trial), file=pipe, flush=True)
 
 
 def trials(id, ids, seed=0, tried=("accepts", "declines")):
     """What the table says and the engine does for each case. Call it in a process that has started no engine."""
     done = {}
-    load_backend(id).support.operators  # noqa: B018 - loaded once for all children
+    # What is loaded now need not be loaded again after each crash.
+    nw.get_backend("CpuRef.numpy")
+    table_says(load_backend(id).support, build_case(ids[0]).graph)
+    builtins(build_case(ids[0]).graph)
     while len(done) < len(ids):
         before, (reading, writing) = len(done), os.pipe()
         if not (pid := os.fork()):
@@ -116,11 +112,11 @@ def disagrees(trial):
 @click.argument("patterns", nargs=-1)
 @click.option("--share", default=1, help="Try only every n-th case of the quick level.")
 @click.option("--seed", default=0)
-@click.option("--all", "everything", is_flag=True, help="Also try what the table avoids on purpose, and print all.")
-def main(backend, patterns, share, seed, everything):
-    all_series()
+@click.option("--tried", default="accepts,declines", help="Which answers of the table to try; the third is avoids.")
+@click.option("--all", "everything", is_flag=True, help="Print every case.")
+def main(backend, patterns, share, seed, tried, everything):
     ids = list(case_ids("quick", patterns))[seed % share :: share]
-    results = trials(backend, ids, seed, ("accepts", "declines", "avoids")[: 2 + everything])
+    results = trials(backend, ids, seed, tried.split(","))
     for trial in results:
         if everything or disagrees(trial):
             print(json.dumps(trial))
