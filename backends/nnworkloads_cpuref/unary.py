@@ -9,9 +9,7 @@ from nnworkloads_cpuref.quantization import Function, dequantize, in_float, satu
 
 
 def ratio(source: nw.TensorInfo, target: nw.TensorInfo, factor: float = 1) -> Multiplier:
-    """`source.scale * factor / target.scale`, worked out in float32 as most of TFLite's kernels do."""
-    with np.errstate(all="ignore"):
-        return Multiplier.of(np.nan_to_num(np.float32(source.scale) * np.float32(factor) / np.float32(target.scale)))
+    return Multiplier.of(source.scale * factor / target.scale)
 
 
 def centred(x: nw.Array, info: nw.TensorInfo) -> nw.Array:

@@ -378,10 +378,15 @@ class SelectQueueDescriptor(QueueDescriptor):
 
 @descriptor
 class PreluQueueDescriptor(QueueDescriptor):
-    """`x` where it is not negative, and `alpha * x` elsewhere."""
+    """`x` where it is not negative, and `alpha * x` elsewhere. A quantised 16-bit `x` may have an 8-bit `alpha`."""
 
     limits = Limits(types=ARMNN_REALS)
 
     def rule(self, need: Requirements, x: TensorInfo, alpha: TensorInfo) -> TensorInfo:
         _explicit_broadcast(need, x, alpha)
+        if x.dtype is DataType.QSYMM_S16 and alpha.dtype in ("qasymm_s8", "qsymm_s8"):
+            message = "the type is {actual}, and Arm NN needs {expected} like x"
+            need.limit(False, Code.TYPE_MISMATCH, message, tensor=alpha, expected=x.dtype, actual=alpha.dtype)
+            need.per_tensor(x, alpha)
+            return need.output(need.broadcast(x.shape, alpha.shape), x)
         return need.output(_operands(need, NUMBERS, x, alpha), x)

@@ -110,7 +110,7 @@ def _as_tflite(op: nw.ActivationQueueDescriptor, source: nw.TensorInfo, target: 
         low, high = low - target.zero_point, high - target.zero_point
         return from_steps(lambda x: _clamp(multiplier.times(x), low, high), source, target)
     if name == "leaky_relu":
-        positive, negative = ratio(source, target), ratio(source, target, op.a)
+        positive, negative = ratio(source, target), ratio(source, target, float(np.float32(op.a)))
         return from_steps(lambda x: np.where(x >= 0, positive.times(x), negative.times(x)), source, target)
     if name == "hard_swish" and source.dtype.numpy.itemsize == 1:
         return _hard_swish(source, target)

@@ -75,9 +75,8 @@ def _product(name: str, a: Info, b: Info, result: Info) -> Function:
 
 
 def _quotient(name: str, a: Info, b: Info, result: Info) -> Function:
-    with np.errstate(all="ignore"):
-        real = np.float32(a.scale) / (np.float32(b.scale) * np.float32(result.scale))
-    back = Multiplier.of(np.nan_to_num(real))
+    """TFLite shifts by more than 31 bits, and gets any result, where the quotient is near zero. This does not."""
+    back = Multiplier.of(a.scale / (b.scale * result.scale))
 
     def steps(x: nw.Array, y: nw.Array) -> nw.Array:
         inverse, exponent = reciprocal(np.maximum(np.abs(y), 1))

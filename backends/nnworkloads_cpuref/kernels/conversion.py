@@ -3,10 +3,10 @@
 import numpy as np
 
 import nnworkloads as nw
-from nnworkloads_cpuref.fixed_point import Multiplier, round_half_away
+from nnworkloads_cpuref.fixed_point import round_half_away
 from nnworkloads_cpuref.quantization import dequantize, in_float, quantize, scales_and_zero_points, working_type
 from nnworkloads_cpuref.table import kernel
-from nnworkloads_cpuref.unary import from_steps
+from nnworkloads_cpuref.unary import from_steps, ratio
 
 
 @kernel(nw.QuantizeQueueDescriptor)
@@ -21,7 +21,7 @@ def _quantize(op: nw.QuantizeQueueDescriptor, layer: nw.Layer) -> nw.Kernel:
         or "int64" in (source.dtype, target.dtype)
     ):
         return lambda x: quantize(dequantize(x, source), target, np.rint if to_even else round_half_away)
-    return from_steps(Multiplier.of(source.scale / target.scale).times, source, target)
+    return from_steps(ratio(source, target).times, source, target)
 
 
 @kernel(nw.DequantizeQueueDescriptor)

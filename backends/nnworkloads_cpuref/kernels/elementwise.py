@@ -6,7 +6,7 @@ import nnworkloads as nw
 from nnworkloads_cpuref.error_function import erf
 from nnworkloads_cpuref.fixed_point import Multiplier
 from nnworkloads_cpuref.integer_functions import inverse_sqrt
-from nnworkloads_cpuref.quantization import Function, dequantize, tabulated
+from nnworkloads_cpuref.quantization import Function, dequantize, quantize, tabulated
 from nnworkloads_cpuref.table import kernel
 from nnworkloads_cpuref.unary import absolute, centred, from_real, from_steps, from_table, like_libm
 
@@ -59,7 +59,7 @@ def _unary(op: nw.ElementwiseUnaryQueueDescriptor, layer: nw.Layer) -> nw.Kernel
     source, target, name = layer.inputs[0].info, layer.outputs[0].info, op.operation
     if name == "abs":
         return absolute(source, target)
-    if source.dtype in nw.QUANTIZED and name in ("exp", "log", "rsqrt"):
+    if source.dtype in nw.QUANTIZED and name in ("exp", "log", "sqrt", "rsqrt"):
         return _quantized_transcendental(name, source, target)
     if source.dtype in nw.INTEGERS and name in ("ceil", "floor", "round"):
         return lambda x: x
@@ -73,6 +73,8 @@ def _quantized_transcendental(name: str, source: nw.TensorInfo, target: nw.Tenso
     low, high = (np.float32(end - target.zero_point) * np.float32(target.scale) for end in target.dtype.range)
     if name == "exp":
         return from_table(like_libm(np.exp), source, target)
+    if name == "sqrt":  # TFLite truncates this one.
+        return tabulated(lambda x: quantize(np.sqrt(dequantize(x, source)), target, np.trunc), source)
     if name == "log":
         return from_table(lambda x: np.where(x > 0, like_libm(np.log)(x), low), source, target)
     if source.dtype.numpy.itemsize > 1:
@@ -86,8 +88,8 @@ def _quantized_transcendental(name: str, source: nw.TensorInfo, target: nw.Tenso
     return from_steps(steps, source, target)
 
 
-def _comparable(infos: list[nw.TensorInfo], info: nw.TensorInfo) -> Function:
-    if info.dtype.numpy.itemsize == 1 and all(other.scale < 1 for other in infos):
+def _comparable(info: nw.TensorInfo, in_fixed_point: bool) -> Function:
+    if in_fixed_point:
         multiplier = Multiplier.of(info.scale)
         return tabulated(lambda x: multiplier.times(centred(x, info) << 8).astype(np.int32), info)
     return lambda x: dequantize(x, info)
@@ -98,7 +100,8 @@ def _predicate(op: nw.ComparisonQueueDescriptor | nw.LogicalBinaryQueueDescripto
     function, infos = _OF_TWO[op.operation], [tensor.info for tensor in layer.inputs]
     if infos[0].dtype not in nw.QUANTIZED:
         return function
-    left, right = (_comparable(infos, info) for info in infos)
+    in_fixed_point = infos[0].dtype.numpy.itemsize == 1 and max(info.scale for info in infos) < 1
+    left, right = (_comparable(info, in_fixed_point) for info in infos)
     return lambda a, b: function(left(a), right(b))
 
 

@@ -9,7 +9,7 @@ import nnworkloads as nw
 from nnworkloads_cpuref.fixed_point import INT32_MAX, INT32_MIN, Multiplier, truncating_divide
 from nnworkloads_cpuref.quantization import Function, in_float, saturate, working_type
 from nnworkloads_cpuref.table import kernel
-from nnworkloads_cpuref.unary import centred
+from nnworkloads_cpuref.unary import centred, ratio
 
 Axes = tuple[int, ...]
 
@@ -45,7 +45,7 @@ def _of_integers(name: str, axes: Axes, dtype: np.dtype[Any]) -> Function:
 
 
 def _quantized_sum(is_mean: bool, axes: Axes, source: nw.TensorInfo, target: nw.TensorInfo) -> Function:
-    mantissa, shift = map(int, Multiplier.of(source.scale / target.scale))
+    mantissa, shift = map(int, ratio(source, target))
 
     def run(x: nw.Array) -> nw.Array:
         count = _count(x, axes)

@@ -137,6 +137,10 @@ class Term:
     def __abs__(self) -> "Term":
         return self.call("ABS")
 
+    def ones(self) -> "Term":
+        """Of this term's shape, which may be dynamic. An infinite element does not spoil them."""
+        return self.call("SIGN").affine(0, 1)
+
     def affine(self, factor: float, offset: float = 0) -> "Term":
         """`factor * self + offset`, without the steps that change nothing."""
         scaled = self if factor == 1 else self * factor

@@ -44,7 +44,7 @@ _PLAIN = {
     "hard_swish": ("HARD_SWISH", BYTES | FLOAT32),
     "square": ("SQUARE", FLOAT32),
     "abs": ("ABS", KERNELS["ABS"]),
-    "sqrt": ("SQRT", KERNELS["SQRT"]),
+    "sqrt": ("SQRT", FLOAT32),
 }
 _READ = {
     **{

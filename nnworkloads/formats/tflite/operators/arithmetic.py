@@ -65,22 +65,20 @@ def _share_a_scale(*infos: TensorInfo) -> bool:
     return len({info.quantization for info in infos}) == 1
 
 
-def _exponent(info: TensorInfo) -> int | None:
-    """The power of two that a 16-bit tensor's scale is, by TFLite's tolerance."""
+def _is_power_of_two(info: TensorInfo) -> bool:
+    """Whether it is 16-bit with such a scale, by TFLite's tolerance."""
     if info.dtype is not DataType.QSYMM_S16 or info.is_per_axis or not 0 < info.scale < math.inf:
-        return None
-    exponent = math.log2(info.scale)
-    return round(exponent) if abs(exponent - round(exponent)) < 1e-3 else None
+        return False
+    return abs(math.remainder(math.log2(info.scale), 1)) < 1e-3
 
 
-def _shifted_to_output(op: Operator, tensor: Tensor) -> Tensor:
-    """With `pot_scale_int16`, an operand is rounded to the output's scale first. A product with one does just that."""
-    (output,) = op.outputs
-    if _exponent(tensor.info) == _exponent(output):
+def _rounded(op: Operator, tensor: Tensor, like: TensorInfo) -> Tensor:
+    """A 16-bit operand in coarser steps, as some kernels take it. A product with one rounds just as they do."""
+    if tensor.info.quantization == like.quantization:
         return tensor
-    one = Tensor("one", TensorInfo.constant(np.array(2, np.int16), Quantization(0.5)))
+    one = Tensor("one", TensorInfo.constant(np.array(256, np.int16), Quantization(1 / 256)))
     multiply = ElementwiseBinaryQueueDescriptor(operation=BinaryOperation.MUL)
-    return op.add(multiply, tensor, one, output=output.with_shape(None))
+    return op.add(multiply, tensor, one, output=like.with_shape(None))
 
 
 @reads(*_FUSING)
@@ -88,8 +86,8 @@ def _read_arithmetic(op: Operator) -> None:
     operands, infos = [op[0], op[1]], [op[0].info, op[1].info, *op.outputs]
     if op.builtin == "MUL" and infos[0].dtype is DataType.QSYMM_S16 and infos[-1].dtype in BYTES:
         raise NotModelled("it multiplies 16-bit operands into 8 bits")
-    if op.options.get("pot_scale_int16") and len(infos) == 3 and None not in map(_exponent, infos):
-        operands = [_shifted_to_output(op, tensor) for tensor in operands]
+    if op.options.get("pot_scale_int16") and all(map(_is_power_of_two, infos)):
+        operands = [_rounded(op, tensor, infos[-1]) for tensor in operands]
     operation = _OPERATIONS[op.builtin]
     op.emit(ElementwiseBinaryQueueDescriptor(operation=operation, fused_activation=op.activation), *operands)
 
@@ -137,6 +135,8 @@ def _write_binary(out: Lowering, op: ElementwiseBinaryQueueDescriptor, layer: La
     result = output if fuses or activation is FusedActivation.NONE else out.temporary(output.info)
     if name == "truncate_mod":
         write_formula(out, [a, b], result, _truncated_remainder, types("float32 int32"))
+    elif name == "atan2" and a.info.shape != b.info.shape:  # The builtin does not broadcast.
+        write_formula(out, [a, b], result, lambda y, x: (y * x.ones()).call("ATAN2", x * y.ones()))
     elif not builtin:
         raise UnsupportedError(f"TFLite has no form of {name}")
     else:
@@ -151,15 +151,20 @@ def _write_binary(out: Lowering, op: ElementwiseBinaryQueueDescriptor, layer: La
 @reads(*_COMPARISONS)
 def _read_comparison(op: Operator) -> None:
     a, b = op[0], op[1]
-    if a.info.dtype is b.info.dtype is DataType.QSYMM_S16 and not _share_a_scale(a.info, b.info):
-        a, b = (op.add(CastQueueDescriptor(output_type=DataType.INT16), x) for x in (a, b))  # LiteRT ignores these.
+    if a.info.dtype is b.info.dtype is DataType.QSYMM_S16:
+        # LiteRT tests these for equality in steps of 1/256, and orders them by their stored values.
+        if op.builtin != "EQUAL":
+            a, b = (op.add(CastQueueDescriptor(output_type=DataType.INT16), x) for x in (a, b))
+        elif all(max(x.info.quantization.scales) < 1 / 256 for x in (a, b) if x.info.quantization):
+            a, b = (_rounded(op, x, TensorInfo((), DataType.INT16, scale=1 / 256)) for x in (a, b))
     op.emit(ComparisonQueueDescriptor(operation=_COMPARISONS[op.builtin]), a, b)
 
 
 @writes(ComparisonQueueDescriptor)
 def _write_comparison(out: Lowering, op: ComparisonQueueDescriptor, layer: Layer) -> None:
     builtin, (a, b) = op.operation.upper().replace("_OR_", "_"), layer.inputs
-    kernels = _ORDERED | (types("bool") if op.operation in ("equal", "not_equal") else set())
+    kernels = types("float32 float16 int32 int64")  # On 16-bit integers, LiteRT's NOT_EQUAL is wrong.
+    kernels |= types("bool") if op.operation in ("equal", "not_equal") else set()
     if a.info.dtype in kernels or (a.info.dtype in BYTES and max(a.info.scale, b.info.scale) < 1):
         out.operator(builtin, layer.inputs, layer.outputs)
     else:
@@ -201,7 +206,8 @@ def _read_prelu(op: Operator) -> None:
 def _write_prelu(out: Lowering, op: PreluQueueDescriptor, layer: Layer) -> None:
     (x, alpha), (output,) = layer.inputs, layer.outputs
     if x.info.shape == output.info.shape and x.info.dtype not in INTEGERS:
-        write_builtin(out, "PRELU", layer.inputs, output, SCALED | FLOAT32)
+        kernels = SCALED | FLOAT32 if alpha.info.dtype in BYTES else FLOAT32  # LiteRT reads 16-bit slopes as bytes.
+        write_builtin(out, "PRELU", layer.inputs, output, kernels)
     else:
         kernels = types("float32 int32 int64")
         write_formula(out, [x, alpha], output, lambda x, a: x.call("MAXIMUM", 0) + x.call("MINIMUM", 0) * a, kernels)

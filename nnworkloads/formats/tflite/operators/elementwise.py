@@ -55,7 +55,7 @@ _FORMULAS: dict[str, Callable[[Term], Term]] = {
     "tan": lambda x: x.call("SIN") / x.call("COS"),
     "asin": lambda x: x.call("ATAN2", _other_side(x)),
     "acos": lambda x: _other_side(x).call("ATAN2", x),
-    "atan": lambda x: x.call("ATAN2", x.call("SIGN").affine(0, 1)),
+    "atan": lambda x: x.call("ATAN2", x.ones()),
     "sinh": lambda x: x.call("TANH") * _cosh(x),
     "cosh": _cosh,
     "asinh": lambda x: _acosh_of(abs(x), (x * x + 1).call("SQRT")) * x.call("SIGN"),

@@ -125,7 +125,7 @@ def _write_local_response(out: Lowering, op: NormalizationQueueDescriptor, layer
         energy = _window_sums(x * x, op)
         if is_contrast:
             total = _window_sums(x, op)
-            mean = total / _window_sums(x.affine(0, 1), op)
+            mean = total / _window_sums(x.ones(), op)
             x, energy = x - mean, (energy - total * mean).call("RELU")
         return x * energy.affine(op.alpha, op.k).call("POW", -op.beta)
 

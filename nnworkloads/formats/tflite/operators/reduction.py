@@ -27,8 +27,8 @@ _REDUCTIONS = {
     "sum": ("SUM", SCALED | _NUMBERS),
     "mean": ("MEAN", SCALED | _NUMBERS),
     "prod": ("REDUCE_PROD", SIGNED | _NUMBERS),
-    "max": ("REDUCE_MAX", _ORDERED | types("bool")),
-    "min": ("REDUCE_MIN", _ORDERED | types("bool")),
+    "max": ("REDUCE_MAX", _ORDERED),
+    "min": ("REDUCE_MIN", _ORDERED),
     "any": ("REDUCE_ANY", types("bool")),
     "all": ("REDUCE_ALL", types("bool")),
 }
@@ -61,6 +61,8 @@ def _read_reduce(op: Operator) -> None:
 @writes(ReduceQueueDescriptor)
 def _write_reduce(out: Lowering, op: ReduceQueueDescriptor, layer: Layer) -> None:
     source, output, name = layer.inputs[0].info, layer.outputs[0], op.reduce_operation
+    if source.dtype is DataType.BOOL:
+        name = ReduceOperation.ANY if name in ("any", "max") else ReduceOperation.ALL
     (builtin, kernels), axes = _REDUCTIONS[name], op.axes(source.rank)
     if any(source.shape[axis] == 0 for axis in axes):
         if name in ("mean", "max", "min") and source.dtype not in INTEGERS & kernels:
