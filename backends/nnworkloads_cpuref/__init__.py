@@ -37,8 +37,15 @@ class NumpyBackend(nw.KernelBackend):
             return executable
 
         def limited(*inputs: nw.Array) -> Sequence[nw.Array]:
-            with _blas().limit(limits=options.threads):
+            # BLAS has one setting for the process, so it is put back after each run.
+            changed = [(blas, count) for blas in _blas() if (count := blas.get_num_threads()) != options.threads]
+            for blas, _ in changed:
+                blas.set_num_threads(options.threads)
+            try:
                 return executable(*inputs)
+            finally:
+                for blas, count in changed:
+                    blas.set_num_threads(count)
 
         return limited
 
@@ -49,7 +56,7 @@ def _litert() -> Any:
 
 @cache
 def _blas() -> Any:
-    return import_module("threadpoolctl").ThreadpoolController().select(user_api="blas")
+    return import_module("threadpoolctl").ThreadpoolController().select(user_api="blas").lib_controllers
 
 
 KERNELS[nw.StandInQueueDescriptor] = lambda layer: _litert().prepare(layer)

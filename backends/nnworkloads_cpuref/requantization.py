@@ -119,7 +119,7 @@ class Requantizer:
         return store
 
     def _fast(self, total: nw.Array, repeat: int) -> tuple[Finish, bool] | None:
-        """Fixed-point scaling as a line, which is several times faster, if that is exact; and whether it has the bias."""
+        """Fixed-point scaling as a line, if that is exact, and whether the line adds the bias."""
         if self.scaling not in (Scaling.TWICE, Scaling.WIDE):
             return None
         mantissa, shift = Multiplier.of(self.factors)

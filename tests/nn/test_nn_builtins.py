@@ -140,7 +140,7 @@ def test_conv_3d(rng, geometry, has_bias):
     assert_matches_litert("CONV_3D", [x, weights, bias][: 2 + has_bias], [y], table)
 
 
-@pytest.mark.parametrize("kind", ["float", "uint8", "int8", "int8-per-axis", "int16x8", "int16x8-int32"])
+@pytest.mark.parametrize("kind", [kind for kind in TYPES if kind != "int4"])
 @pytest.mark.parametrize(
     ("taps", "stride", "padding", "extents", "has_bias"),
     [
@@ -207,6 +207,12 @@ def test_dynamic_range_batch_matmul(rng, adj_x, asymmetric):
     x, weights, _, y = operands(rng, "dynamic-range", (2, 16, 16), (2, 16, 5), 2, (2, 16, 5))
     table = options("BatchMatMulOptions", adjX=adj_x, asymmetricQuantizeInputs=asymmetric)
     assert_matches_litert("BATCH_MATMUL", [x, weights], [y], table, tolerance=1e-4)
+
+
+def test_int16x8_batch_matmul(rng):
+    x, weights, _, y = operands(rng, "int16x8", (2, 16, 16), (16, 6), 1, (2, 16, 6))
+    weights.scale = 0.003
+    assert_matches_litert("BATCH_MATMUL", [x, weights], [y], options("BatchMatMulOptions"))
 
 
 def test_batch_matmul_to_int32(rng):

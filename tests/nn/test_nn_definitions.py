@@ -126,6 +126,16 @@ def test_quantised_convolutions_of_mixed_signs(kind):
         np.testing.assert_array_equal(result, placed(expected, first))
 
 
+@pytest.mark.parametrize("kind", KINDS[:3])
+@pytest.mark.parametrize("dtype", ["float32", "int8", "int16"])
+def test_4_bit_weights_are_written_in_a_form_that_litert_reads(kind, dtype):
+    for seed in SEEDS[:6]:
+        op, x, weights, _, _ = convolution_case(np.random.default_rng(seed), kind)
+        arrays, scale = [x.astype(dtype), (weights // 13).astype("int8")], None if dtype == "float32" else 1
+        packed = nw.TensorInfo(weights.shape, "qsymm_s4", scale=0.03, value=arrays[1])
+        run(op, [nw.TensorInfo(x.shape, dtype, scale=scale), packed], arrays, tolerance=1e-4, must_write=True)
+
+
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float64", "int32", "int64"])
 def test_other_types_round_once(dtype):
     op, x, weights, _, sums = convolution_case(np.random.default_rng(1), "Convolution2d")

@@ -18,7 +18,7 @@ _Convolution: TypeAlias = (
 )
 _Windows: TypeAlias = Sequence[Any]  # Of `nw.Window`, with every size an int.
 
-_BLOCK = 24_000  # Output elements.
+_BLOCK = 64_000  # Output elements.
 _LEAST_LINE = 4096  # NumPy copies shorter lines into a buffer when it broadcasts.
 _MOST_PATCH_ELEMENTS = 1 << 20
 _LEAST_PIXELS = 192  # BLAS packs the weights for each product, which fewer rows would not repay.
@@ -35,7 +35,7 @@ def _convolution(op: _Convolution, layer: nw.Layer) -> nw.Kernel:
     x, weights, order = infos[0], infos[1], op.weight_order
     windows, groups = op.windows(infos), int(op.group_count(infos))
     is_transposed = isinstance(op, nw.TransposeConvolution2dQueueDescriptor)
-    is_depthwise = groups > 1 and weights.shape[order[-1]] == 1
+    is_depthwise = weights.shape[order[-1]] == 1 and (groups > 1 or weights.shape[order[0]] == 1)
     method = _transposed if is_transposed else _depthwise if is_depthwise else _dense
     first = op.data_layout.channels_first
 
@@ -52,7 +52,7 @@ def _convolution(op: _Convolution, layer: nw.Layer) -> nw.Kernel:
         is_uniform=not is_transposed,
         single_product=x.dtype is nw.DataType.QASYMM_U8,
         row_axes=tuple(range(1, x.rank)),
-        asymmetric=weights.is_per_axis or not isinstance(op, nw.Convolution2dQueueDescriptor),
+        asymmetric=weights.is_per_axis or groups > 1 or not isinstance(op, nw.Convolution2dQueueDescriptor),
         per_channel=lambda values: values.reshape(-1, *(1,) * (len(windows) * first)),
     ).kernel()
 
@@ -115,13 +115,14 @@ def _transposed(arithmetic: Arithmetic, batch: int, windows: _Windows, groups: i
     dtype, (rows, columns) = arithmetic.weights.dtype, windows
     matrices = arithmetic.weights.reshape(groups, -1, height, width, depth).transpose(2, 3, 0, 4, 1).copy()
     finish = arithmetic.finisher(columns.extent)
+    multiply: Callable[[nw.Array, nw.Array], nw.Array] = np.multiply if depth == 1 else np.matmul
 
     def apply(x: nw.Array) -> nw.Array:
         sums = np.zeros((batch, rows.extent, columns.extent, groups, filters // groups), dtype)
         pixels = np.ascontiguousarray(x, dtype).reshape(-1, groups, depth).transpose(1, 0, 2)
         for i, (source_rows, target_rows) in _landings(rows):
             for j, (source_columns, target_columns) in _landings(columns):
-                products = (pixels @ matrices[i, j]).transpose(1, 0, 2).reshape(*x.shape[:3], groups, -1)
+                products = multiply(pixels, matrices[i, j]).transpose(1, 0, 2).reshape(*x.shape[:3], groups, -1)
                 sums[:, target_rows, target_columns] += products[:, source_rows, source_columns]
         out = np.empty((batch * rows.extent, columns.extent * filters), arithmetic.output_type)
         finish(sums.reshape(out.shape), out)

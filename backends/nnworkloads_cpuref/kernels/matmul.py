@@ -48,15 +48,11 @@ def _batch_mat_mul(op: nw.BatchMatMulQueueDescriptor, layer: nw.Layer) -> nw.Ker
         matrices = arithmetic.weights.transpose(right)
         return _product(arithmetic, matrices if y.rank > 1 else matrices[:, None])
 
-    # LiteRT has such weights only in FULLY_CONNECTED.
-    is_fully_connected = (
-        y.is_per_axis or y.dtype is nw.DataType.QSYMM_S4 or x.dtype.numpy.itemsize > y.dtype.numpy.itemsize
-    )
     product = WeightedSum(
         layer=layer,
         geometry=geometry,
         channel_axis=right[-1] if y.rank > 1 else None,
-        scaling=Scaling.DOUBLE if is_fully_connected else convolution_scaling(layer),
+        scaling=Scaling.DOUBLE if y.is_per_axis else convolution_scaling(layer),  # Per axis, it is FULLY_CONNECTED.
         is_uniform=y.rank <= 2,
         single_product=True,
         row_axes=(-1,),

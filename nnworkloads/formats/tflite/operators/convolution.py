@@ -23,7 +23,7 @@ from nnworkloads.formats.tflite.operators.images import (
     padded,
     window_options,
 )
-from nnworkloads.formats.tflite.operators.weights import bias_vector, kernel_types, operands
+from nnworkloads.formats.tflite.operators.weights import bias_vector, kernel_types, operands, per_channel, widened
 from nnworkloads.formats.tflite.reading import Operator, reads
 from nnworkloads.graph.graph import Layer, Tensor
 from nnworkloads.shapes.dims import Size
@@ -81,9 +81,10 @@ def _write_convolution(out: Lowering, op: Convolution, layer: Layer) -> None:
         builtin, table = "CONV_3D", "Conv3DOptions"
         if infos[1].dtype not in FLOATS or (isinstance(groups, int) and groups > 1):
             raise UnsupportedError("TFLite's CONV_3D takes only floats, and no groups")
-    elif is_depthwise or (infos[1].shape[order[-1]] == 1 and groups != 1 and not is_hybrid):
+    elif is_depthwise or (infos[1].shape[order[-1]] == 1 and groups != 1):
         builtin, table, channel_axis = "DEPTHWISE_CONV_2D", "DepthwiseConv2DOptions", 3
         weights = _reordered(out, weights, (order[3], order[1], order[2], order[0]))
+        weights = weights if infos[0].dtype.numpy == np.int8 else widened(weights)
         options["depth_multiplier"] = multiplier if isinstance(multiplier := filters // groups, int) else 0
     else:
         builtin, table, channel_axis = "CONV_2D", "Conv2DOptions", 0
@@ -94,6 +95,8 @@ def _write_convolution(out: Lowering, op: Convolution, layer: Layer) -> None:
     ):
         if (padding := implicit_padding(windows)) is None:
             x, padding = padded(out, x, windows), VALID
+        if is_hybrid and (is_depthwise or groups != 1):
+            weights = per_channel(weights, channel_axis)
         bias = bias_vector(out, x, weights, _bias(layer), filters, wide=builtin == "DEPTHWISE_CONV_2D")
         out.operator(builtin, [x, weights, bias], [y], table, padding=padding, **options)
 
@@ -101,9 +104,7 @@ def _write_convolution(out: Lowering, op: Convolution, layer: Layer) -> None:
 @writes(TransposeConvolution2dQueueDescriptor)
 def _write_transposed(out: Lowering, op: TransposeConvolution2dQueueDescriptor, layer: Layer) -> None:
     infos = tuple(tensor.info for tensor in layer.inputs)
-    if infos[0].dtype in FLOATS and infos[1].quantization is not None:
-        raise UnsupportedError("TFLite's TRANSPOSE_CONV has no reference kernel for dynamic-range weights")
-    windows, weights = op.windows(infos), _reordered(out, layer.inputs[1], op.weight_order)
+    windows, weights = op.windows(infos), _reordered(out, widened(layer.inputs[1]), op.weight_order)
     with (
         channels_last(out, layer, op.data_layout) as (image, output),
         kernel_types(out, image, weights, output, 0) as (x, weights, y),

@@ -4,11 +4,17 @@ from nnworkloads.descriptors.matmul import BatchMatMulQueueDescriptor, FullyConn
 from nnworkloads.errors import UnsupportedError
 from nnworkloads.formats.tflite.lowering import Lowering, writes
 from nnworkloads.formats.tflite.operators.moving import reshaped
-from nnworkloads.formats.tflite.operators.weights import bias_vector, kernel_types, operands, recoded, result_in
+from nnworkloads.formats.tflite.operators.weights import (
+    bias_vector,
+    kernel_types,
+    operands,
+    recoded,
+    result_in,
+    widened,
+)
 from nnworkloads.formats.tflite.reading import NotModelled, Operator, reads
 from nnworkloads.graph.graph import Layer, Tensor
 from nnworkloads.shapes.dtypes import FLOATS, QUANTIZED, DataType
-from nnworkloads.shapes.tensor import TensorInfo
 
 _MAX_RANK = 5
 
@@ -93,7 +99,7 @@ def _write_batch_mat_mul(out: Lowering, op: BatchMatMulQueueDescriptor, layer: L
 
 
 def _product(out: Lowering, op: BatchMatMulQueueDescriptor, x: Tensor, y: Tensor, output: Tensor) -> None:
-    if y.info.rank == 2 and not _fits_batch_mat_mul(x.info, y.info):
+    if y.info.rank == 2 and y.info.is_per_axis:
         dense = FullyConnectedQueueDescriptor(
             transpose_weight_matrix=op.transpose_y,
             keep_dims=True,
@@ -102,10 +108,12 @@ def _product(out: Lowering, op: BatchMatMulQueueDescriptor, x: Tensor, y: Tensor
         x = out.transposed(x, (*range(x.info.rank - 2), x.info.rank - 1, x.info.rank - 2)) if op.transpose_x else x
         _fully_connected(out, dense, output, x, y)
         return
-    x, y = recoded(out, x, signed=True), recoded(out, y, signed=True)
+    x, y = recoded(out, x, signed=True), recoded(out, widened(y), signed=True)
     is_raw = x.info.dtype.numpy == y.info.dtype.numpy == "int8" and output.info.dtype is DataType.INT32
     is_plain = x.info.dtype in FLOATS | QUANTIZED and x.info.dtype.numpy.itemsize == output.info.dtype.numpy.itemsize
-    if not _fits_batch_mat_mul(x.info, y.info) or not (is_raw or is_plain):
+    if y.info.is_per_axis:
+        raise UnsupportedError("TFLite takes scales per axis only for an operand of rank 2")
+    if not (is_raw or is_plain):
         raise UnsupportedError(f"TFLite has no BATCH_MATMUL for {x.info.dtype} x {y.info.dtype} -> {output.info.dtype}")
     if (is_raw or x.info.dtype in FLOATS) and _has_zero_points(x, y):
         raise UnsupportedError(f"TFLite's BATCH_MATMUL ignores zero points when its output is {output.info.dtype}")
@@ -115,11 +123,6 @@ def _product(out: Lowering, op: BatchMatMulQueueDescriptor, x: Tensor, y: Tensor
         options = {"adj_x": op.transpose_x, "adj_y": op.transpose_y}
         options["asymmetric_quantize_inputs"] = op.asymmetric_quantize_inputs
         out.operator("BATCH_MATMUL", [x, y], [result], "BatchMatMulOptions", **options)  # type: ignore[arg-type]
-
-
-def _fits_batch_mat_mul(x: TensorInfo, y: TensorInfo) -> bool:
-    is_narrower = x.dtype is DataType.QSYMM_S16 and y.dtype is not x.dtype
-    return not (y.is_per_axis or y.dtype is DataType.QSYMM_S4 or is_narrower)
 
 
 def _has_zero_points(*tensors: Tensor) -> bool:

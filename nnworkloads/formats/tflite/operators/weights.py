@@ -48,6 +48,27 @@ def kernel_types(
         yield recoded(out, x, signed=signed), recoded(out, weights, signed=signed), result
 
 
+def widened(weights: Tensor) -> Tensor:
+    """4-bit weights in whole bytes, for a kernel that refuses or misreads packed ones."""
+    info = weights.info
+    if info.dtype is not DataType.QSYMM_S4:
+        return weights
+    if info.value is None:
+        raise UnsupportedError("TFLite takes 4-bit weights here only as a constant")
+    return Tensor(weights.name, TensorInfo(info.shape, DataType.INT8, info.quantization, value=info.value))
+
+
+def per_channel(weights: Tensor, axis: int) -> Tensor:
+    """The weights with their one scale repeated for each channel, for a kernel that insists on that."""
+    info, count = weights.info, weights.info.shape[axis]
+    if info.is_per_axis:
+        return weights
+    if info.value is None or not isinstance(count, int):
+        raise UnsupportedError("TFLite takes dynamic-range weights here only with a scale for each channel")
+    quantization = Quantization([info.scale] * count, info.zero_point, axis)
+    return Tensor(weights.name, TensorInfo(info.shape, info.dtype, quantization, value=info.value))
+
+
 def recoded(out: Lowering, tensor: Tensor, *, signed: bool) -> Tensor:
     """An 8-bit tensor's real values in int8 or in uint8. Other tensors stay as they are."""
     if (info := _recoded_info(tensor.info, signed=signed)) is None:
