@@ -20,7 +20,7 @@ class XnnpackBackend(nw.Backend):
         return f"XNNPACK in {interpreter.engine_name()}"
 
     def remark(self, layer: nw.Layer) -> str | None:
-        return None if self.support.form(layer) == [layer] else "in float32: XNNPACK has no such quantised kernel"
+        return self.support.remark(layer)
 
     def compile(self, graph: nw.Graph, options: nw.Options) -> nw.Executable:
         model = nw.to_tflite(self.support.express(graph))

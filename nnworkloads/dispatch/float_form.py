@@ -8,13 +8,15 @@ from nnworkloads.shapes.dtypes import QUANTIZED
 from nnworkloads.shapes.tensor import TensorInfo
 
 
-def float_form(layer: Layer) -> list[Layer] | None:
-    """Dequantize, the operator in float32, and Quantize. None if the layer is not quantised, or copies stored values."""
+def float_form(layer: Layer) -> list[Layer]:
+    """Dequantize, the operator in float32, and Quantize. Nothing if it is not quantised, or copies stored values."""
     quantized = [tensor for tensor in (*layer.inputs, *layer.outputs) if tensor.info.dtype in QUANTIZED]
-    if not quantized or not layer.descriptor.parameters.get("rescale", True):
-        return None
+    if not layer.descriptor.parameters.get("rescale", True):
+        return []
     if isinstance(layer.descriptor, QuantizeQueueDescriptor):
         quantized = [tensor for tensor in quantized if tensor not in layer.outputs]
+    if not quantized:
+        return []
     reals = {tensor: _real(tensor) for tensor in quantized}
     before = [
         Layer(layer.name, DequantizeQueueDescriptor(), (tensor,), (real,))

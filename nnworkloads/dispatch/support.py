@@ -21,6 +21,7 @@ from nnworkloads.dispatch.constraints import (
     on_parameter,
     on_port,
 )
+from nnworkloads.dispatch.decomposition import DECOMPOSITIONS, decomposed
 from nnworkloads.dispatch.expressions import Expression, Scope, parse, truth
 from nnworkloads.dispatch.float_form import float_form
 from nnworkloads.errors import Error, FormatError, UnsupportedError, suggest
@@ -64,6 +65,7 @@ class SupportTable:
     armnn_limits: bool = False  # Whether whatever is beyond Arm NN's limits is declined.
     tflite: bool = False  # Whether whatever TFLite cannot express is declined.
     builtins: tuple[Rule, ...] = ()  # If there are any, the rules for the TFLite operators that a layer is written as.
+    decompose: tuple[str, ...] = ()  # The operators whose layers may be replaced by simpler ones.
     in_float32: tuple[str, ...] = ()  # The operators whose quantised layers may be computed in float32.
 
     @classmethod
@@ -84,12 +86,20 @@ class SupportTable:
         if document.get("format") != FORMAT_VERSION:
             found = f"has format {document['format']!r}" if "format" in document else "does not state its format"
             raise FormatError(f"it {found}, and this version reads `format = {FORMAT_VERSION}`")
-        known_keys(document, ("format", "name", "armnn_limits", "tflite", "in_float32", "rule", "builtin"), "the table")
+        known_keys(
+            document,
+            ("format", "name", "armnn_limits", "tflite", "decompose", "in_float32", "rule", "builtin"),
+            "the table",
+        )
         rules, builtins = (tuple(_rules(document, section)) for section in ("rule", "builtin"))
         flags = {flag: expect(document.get(flag, False), bool, flag) for flag in ("armnn_limits", "tflite")}
-        in_float32 = tuple(_descriptor(op).name for op in expect(document.get("in_float32", []), list, "in_float32"))
+        decompose, in_float32 = (
+            tuple(_descriptor(op).name for op in expect(document.get(key, []), list, key))
+            for key in ("decompose", "in_float32")
+        )
+        known_keys(dict.fromkeys(decompose), DECOMPOSITIONS, "decompose")
         name = printable(expect(document.get("name", name), str, "name"))
-        return cls(name, rules, builtins=builtins, in_float32=in_float32, **flags)
+        return cls(name, rules, builtins=builtins, decompose=decompose, in_float32=in_float32, **flags)
 
     @cached_property
     def operators(self) -> dict[str, list[Rule]]:
@@ -115,20 +125,31 @@ class SupportTable:
         return refusals
 
     def form(self, layer: Layer) -> Sequence[Layer]:
-        """What the engine is given for a layer that it takes: the layer, or else its float32 form."""
-        return self._form(layer)[0] if layer.descriptor.name in self.in_float32 else [layer]
+        """What the engine is given for a layer that it takes: the layer, or those that stand for it."""
+        return self._form(layer)[0] if layer.descriptor.name in (*self.decompose, *self.in_float32) else [layer]
+
+    def remark(self, layer: Layer) -> str | None:
+        """What the placement should say of a layer that runs in another form."""
+        if (form := self.form(layer)) == [layer]:
+            return None
+        return f"as {', '.join(dict.fromkeys(part.operator for part in form))}: the engine lacks it in this form"
 
     def express(self, graph: Graph) -> Graph:
         """The graph with each layer in its `form`."""
         return evolve(graph, layers=tuple(part for layer in graph.layers for part in self.form(layer)))
 
     def _form(self, layer: Layer) -> tuple[Sequence[Layer], list[Refusal]]:
+        """The first form that the engine takes, or else the layer and why it is refused."""
         refusals = self._as_tflite(layer)
-        form = float_form(layer) if refusals and layer.descriptor.name in self.in_float32 else None
-        if form is None:
-            return [layer], refusals
-        # What is wrong with the float form is the reason: the type is no obstacle.
-        return form, list(dict.fromkeys(refusal for part in form for refusal in self._as_tflite(part)))
+        for operators, stand_ins in ((self.decompose, decomposed), (self.in_float32, float_form)):
+            if refusals and layer.descriptor.name in operators and (parts := stand_ins(layer)):
+                forms, obstacles = zip(*map(self._form, parts))
+                if not any(obstacles):
+                    return [part for form in forms for part in form], []
+                for part, found in zip(parts, obstacles):
+                    if found and part.descriptor is layer.descriptor:  # Its type is no obstacle, but this is.
+                        refusals = found
+        return [layer], refusals
 
     def _as_tflite(self, layer: Layer) -> list[Refusal]:
         try:
