@@ -223,7 +223,8 @@ def test_sigmoids(rng, builtin, kind):
     output = result(rng, kind, x.shape)
     if kind == "qint16" or (kind in BYTES and builtin == "LOGISTIC"):
         output.scale = 2**-15 if kind == "qint16" else 2**-8
-    for x.scale in [x.scale, 2**-12, 2**-11, 2**-10] if kind == "qint16" else [x.scale]:
+    for scale in [x.scale, 2**-12, 2**-11, 2**-10] if kind == "qint16" else [x.scale]:
+        x.scale = scale
         assert_matches_litert(builtin, [x], [output], tolerance=tolerance(kind))
 
 

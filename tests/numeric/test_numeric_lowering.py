@@ -144,7 +144,7 @@ def test_form(rng, form):
         try:
             written = nw.to_tflite(nw.workload_graph(op, nw.WorkloadInfo(infos, outputs)))
         except nw.UnsupportedError:
-            assert name in UNWRITABLE | {"right_shift"} or dtype not in TYPES[:7] + ["int8", "int16", "int32"], dtype
+            assert name in UNWRITABLE | {"right_shift"} or dtype not in [*TYPES[:7], "int8", "int16", "int32"], dtype
             continue
         if dtype != "bfloat16":  # LiteRT's Python binding cannot feed it.
             for theirs, ours, info in zip(run_optimized(written, arrays), results, outputs, strict=True):
