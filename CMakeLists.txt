@@ -1,12 +1,9 @@
 # The Python package needs no compiler. This builds only the plug-in examples and the Arm NN oracle.
 cmake_minimum_required(VERSION 3.18)
-project(nnworkloads LANGUAGES C CXX)
+project(nnworkloads LANGUAGES C)
 
-foreach(example c_backend tflite_delegate)
-  if(EXISTS ${CMAKE_SOURCE_DIR}/examples/${example}/CMakeLists.txt)
-    add_subdirectory(examples/${example})
-  endif()
-endforeach()
+add_subdirectory(examples/c_backend)
+add_subdirectory(examples/tflite_delegate)
 install(FILES backends/nnworkloads_native/include/nnworkloads_backend.h TYPE INCLUDE)
 
 set(ARMNN_SYSROOT "" CACHE PATH "Debian's libarmnn-dev 23.08, unpacked: the folder that `tools/armnn-host setup` prints")
@@ -14,6 +11,7 @@ find_path(ARMNN_INCLUDE_DIR armnn/backends/WorkloadData.hpp HINTS ${ARMNN_SYSROO
 find_library(ARMNN_LIBRARY libarmnn.so.33 HINTS ${ARMNN_SYSROOT}/usr/lib/${CMAKE_LIBRARY_ARCHITECTURE})
 
 if(ARMNN_INCLUDE_DIR AND ARMNN_LIBRARY)
+  enable_language(CXX)
   add_executable(armnn_oracle tools/oracle/oracle.cpp)
   target_compile_features(armnn_oracle PRIVATE cxx_std_20)
   target_compile_options(armnn_oracle PRIVATE -Wall -Wno-deprecated-declarations)

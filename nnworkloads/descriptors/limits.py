@@ -40,9 +40,9 @@ class Limits:
             if len(shape) > self.max_rank:
                 message = "the rank is {actual}, and Arm NN takes at most {expected}"
                 need.limit(False, Code.RANK, message, tensor=tensor, expected=self.max_rank, actual=len(shape))
-            elif tensor.is_static and math.prod(shape) > MAX_ELEMENTS:  # type: ignore[arg-type]
-                message = "there are {actual} elements, and Arm NN counts them in 32 bits"
-                need.limit(False, Code.TOO_LARGE, message, tensor=tensor, expected=MAX_ELEMENTS, actual=tensor.size)
+            elif tensor.is_static and (count := math.prod(shape) or max(shape)) > MAX_ELEMENTS:
+                message = "it spans {actual} elements, and Arm NN counts them in 32 bits"
+                need.limit(False, Code.TOO_LARGE, message, tensor=tensor, expected=MAX_ELEMENTS, actual=count)
             elif tensor.dtype not in ARMNN_TYPES and not (inputs and tensor.dtype is inputs[0].dtype):
                 need.dtype(tensor, ARMNN_TYPES, severity=Severity.LIMIT)
             elif tensor.quantization is not None and len(set(tensor.quantization.zero_points)) > 1:

@@ -52,6 +52,8 @@ def check_declared(need: Requirements, declared: TensorInfo, inferred: TensorInf
         message = "the type is {actual}, and must be {expected}"
         need.that(False, Code.TYPE_MISMATCH, message, tensor=declared, expected=inferred.dtype, actual=declared.dtype)
     elif declared.quantization != inferred.quantization and declared.dtype in QUANTIZED:
+        message = "this output has one scale, not one for each index"
+        need.that(inferred.is_per_axis or not declared.is_per_axis, Code.PER_AXIS, message, tensor=declared)
         need.warn(
             False,
             Code.QUANTIZATION_MISMATCH,
