@@ -99,6 +99,8 @@ class GatherQueueDescriptor(QueueDescriptor):
         need.per_tensor(x)
         axis, count = need.axis(self.axis, x.rank), self.batch_dims
         _check_indices(need, indices, {axis: x.shape[axis]}, self.negative_indices)
+        message, hint = "Arm NN reads a scalar index as [1], and keeps the axis", "gather with [1], then reshape"
+        need.limit(indices.rank > 0 or x.rank == 1, Code.RANK, message, tensor=indices, hint=hint)
         batch = _shared_batch(need, x, indices, count, min(axis, indices.rank))
         return x.with_shape(batch + replaced(x.shape, axis, *indices.shape[count:])[count:])
 

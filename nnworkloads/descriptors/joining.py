@@ -71,7 +71,7 @@ class StackQueueDescriptor(QueueDescriptor):
     num_inputs: int | None = None
     input_shape: Shape | None = None
 
-    limits = Limits(types=armnn_reals_and("bool int32"))
+    limits = Limits(types=armnn_reals_and("bool int32"), min_rank=1)
 
     def rule(self, need: Requirements, input0: TensorInfo, *input: TensorInfo) -> TensorInfo:
         count = len(need.inputs)

@@ -116,7 +116,7 @@ class LstmFamily(QueueDescriptor):
         need.that(all(clip >= 0 for clip in self.clips), Code.PARAMETER, "a clip must be 0 or more: {}", self.clips)
         need.rank(x, 2 + self.is_sequence)
         units, width = _check_shapes(need, ports, x.shape[batch_axis])
-        need.per_tensor(*need.inputs)
+        need.per_tensor(*need.inputs, *need.declared)
         if x.dtype in _INT8:
             self._check_integer(need, ports)
         else:
@@ -274,7 +274,7 @@ class QLstmQueueDescriptor(LstmFamily):
         outputs = self._check(need)
         if not self.projection_enabled:
             output = (need.declared or outputs)[-1]
-            same = output.is_per_axis or output.zero_point == self.hidden_state_zero_point
+            same = output.zero_point == self.hidden_state_zero_point
             same = same or math.isclose(output.scale, self.hidden_state_scale, rel_tol=2**-25)
             need.limit(same, Code.QUANTIZATION_MISMATCH, "Arm NN needs the output quantised as the hidden state")
         return outputs
@@ -306,7 +306,7 @@ class QuantizedLstmQueueDescriptor(QueueDescriptor):
             message = "the number of inputs must be {expected} ({}), not {actual}"
             need.abandon(Code.INPUT_COUNT, message, ", ".join(names), expected=len(names), actual=len(need.inputs))
         cell, hidden, weights, biases = others[0], others[1], others[2:10], others[10:]
-        need.per_tensor(*need.inputs)
+        need.per_tensor(*need.inputs, *need.declared)
         need.rank(input, 2)
         units, _ = _check_shapes(need, dict(zip(names, need.inputs)), input.shape[0])
         need.dtype(cell, _INT16)

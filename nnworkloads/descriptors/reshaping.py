@@ -71,7 +71,7 @@ class TransposeQueueDescriptor(QueueDescriptor):
 
     dim_mappings: tuple[int, ...]
 
-    limits = Limits()
+    limits = Limits(min_rank=1)
 
     def rule(self, need: Requirements, x: TensorInfo) -> TensorInfo:
         order = self.dim_mappings
@@ -91,7 +91,7 @@ class PermuteQueueDescriptor(QueueDescriptor):
 
     dim_mappings: tuple[int, ...]
 
-    limits = Limits()
+    limits = Limits(min_rank=1)
 
     def general(self) -> TransposeQueueDescriptor:
         order = self.dim_mappings

@@ -8,7 +8,7 @@ from nnworkloads.descriptors.limits import Limits
 from nnworkloads.descriptors.moved import ARMNN_REALS, armnn_reals_and, divided, replaced
 from nnworkloads.descriptors.requirements import Requirements
 from nnworkloads.shapes.conditions import at_most
-from nnworkloads.shapes.dims import Dim, Shape, Size, bounds, ceil_div, maximum, minimum
+from nnworkloads.shapes.dims import Dim, Shape, Size, ceil_div, maximum, minimum
 from nnworkloads.shapes.dtypes import INTEGERS, QUANTIZED
 from nnworkloads.shapes.tensor import TensorInfo
 
@@ -31,7 +31,7 @@ class SliceQueueDescriptor(QueueDescriptor):
     begin: Shape
     size: Shape
 
-    limits = Limits(max_rank=4)
+    limits = Limits(min_rank=1, max_rank=4)
 
     def rule(self, need: Requirements, x: TensorInfo) -> TensorInfo:
         begin, size = self.begin, self.size
@@ -97,7 +97,7 @@ class StridedSliceQueueDescriptor(QueueDescriptor):
     ellipsis_mask: int = 0
     new_axis_mask: int = 0
 
-    limits = Limits(types=ARMNN_REALS, max_rank=4)
+    limits = Limits(types=ARMNN_REALS, min_rank=1, max_rank=4)
 
     def rule(self, need: Requirements, x: TensorInfo) -> TensorInfo:
         need.per_tensor(x)
@@ -170,9 +170,9 @@ def _cut(begin: Size | None, end: Size | None, step: int, extent: Size) -> Cut:
     first, last = (begin, end) if step > 0 else (end, begin)
     shift = 0 if step > 0 else 1  # Going down, the elements are those above `end`, up to and including `begin`.
     low, high = _edge(first, extent, shift, 0), _edge(last, extent, shift, extent)
-    if first is not None and bounds(first)[0] < 0:
+    if first is not None and at_most(0, first) is not True:
         low = maximum(low, 0)
-    if last is not None and bounds(last)[1] not in range(-2 * _FAR, 0):
+    if last is not None and at_most(last, -1) is not True:
         high = minimum(high, extent)
     return Cut(low if step > 0 else high - 1, ceil_div(maximum(high - low, 0), abs(step)), step)
 

@@ -12,7 +12,7 @@ import nnworkloads as nw
 from nnworkloads_cpuref.fixed_point import Multiplier, rounding_divide, rounding_shift_right, truncating_divide, wide
 from nnworkloads_cpuref.integer_functions import inverse_sqrt
 from nnworkloads_cpuref.quantization import Function
-from nnworkloads_cpuref.unary import centred, ratio
+from nnworkloads_cpuref.unary import centred
 
 # From the input, the output state and the cell state, to the two new states.
 Step: TypeAlias = Callable[[nw.Array, nw.Array, nw.Array], tuple[nw.Array, nw.Array]]
@@ -75,10 +75,28 @@ def _tanh(x: nw.Array, integer_bits: int = 3) -> nw.Array:
     return np.asarray(_table(integer_bits)[x])
 
 
-def _product(weights: nw.Array, bias: ArrayLike, factor: Multiplier) -> Function:
+def _factor(first: float, second: float, divisor: float) -> Multiplier:
+    """LiteRT works these out in float32."""
+    with np.errstate(all="ignore"):
+        return Multiplier.of(np.nan_to_num(np.float32(first) * np.float32(second) / np.float32(divisor)))
+
+
+def _with_ties_up(factor: Multiplier, lanes: int = 1) -> Function:
+    """Where LiteRT has only a vectorised kernel, ties go up in its second rounding, but only in whole vectors."""
+    bits, first = np.maximum(-factor.shift, 0), Multiplier(factor.mantissa, np.maximum(factor.shift, 0))
+
+    def run(x: nw.Array) -> nw.Array:
+        product, tail = first.times(x), slice(x.shape[1] // lanes * lanes, None)
+        product[:, tail] -= (product[:, tail] < 0) & (bits > 0)
+        return np.asarray((product + (1 << bits >> 1)) >> bits)
+
+    return run
+
+
+def _product(weights: nw.Array, bias: ArrayLike, scale: Function) -> Function:
     """Sums of 8-bit products are exact in float64, which has a fast matrix product."""
     matrix = weights.T.astype(np.float64)
-    return lambda x: factor.times(wide(x @ matrix) + bias)
+    return lambda x: scale(wide(x @ matrix) + bias)
 
 
 def _normalized(x: nw.Array, weights: nw.Array, bias: nw.Array, scale: float) -> nw.Array:
@@ -93,21 +111,21 @@ def _normalized(x: nw.Array, weights: nw.Array, bias: nw.Array, scale: float) ->
 def _gate(gate: str, scale: float, ports: Ports, arrays: Arrays) -> Function:
     """A gate in front of its activation, in Q3, from the centred input, the centred output state, and the cell."""
     norm, peephole, bias = f"{gate}_layer_norm_weights", f"cell_to_{gate}_weights", wide(arrays[bias_port(gate)])
-    sums = nw.TensorInfo((), "int16", scale=scale if norm in ports else 2**-12)
+    sums = scale if norm in ports else 2**-12
 
     def product(source: str, port: str, bias: ArrayLike) -> Function:
         name = f"{source}_to_{gate}_weights"
-        return _product(arrays[name], bias, ratio(ports[name], sums, ports[port].scale))
+        return _product(arrays[name], bias, _factor(ports[name].scale, ports[port].scale, sums).times)
 
     from_input = product("input", "input", 0 if norm in ports else bias)
     from_state = product("recurrent", "output_state_in", 0)
     cell_scale = 2.0 ** round(math.log2(ports["cell_state_in"].scale))
-    from_cell = ratio(ports[peephole], sums, cell_scale) if peephole in ports else None
+    from_cell = _with_ties_up(_factor(ports[peephole].scale, cell_scale, sums), lanes=16) if peephole in ports else None
 
     def run(x: nw.Array, hidden: nw.Array, cell: nw.Array) -> nw.Array:
         total = _held(_held(from_input(x)) + from_state(hidden))
         if from_cell is not None:
-            total = _held(total + from_cell.times(cell * arrays[peephole]))
+            total = _held(total + from_cell(cell * arrays[peephole]))
         return _normalized(total, arrays[norm], bias, ports[norm].scale) if norm in ports else total
 
     return run
@@ -127,8 +145,11 @@ def _output(
     to_hidden = Multiplier.of(np.float32(2**-30 / hidden_scale))
     if not op.projection_enabled:
         return lambda product: _held(to_hidden.times(product) + zero_point, 8)
-    factor, clip = ratio(ports["projection_weights"], state, hidden_scale), _clip_steps(op.clips[1], state)
-    project = _product(arrays["projection_weights"], arrays.get("projection_bias", 0), factor)
+    factor, clip = (
+        _factor(ports["projection_weights"].scale, hidden_scale, state.scale),
+        _clip_steps(op.clips[1], state),
+    )
+    project = _product(arrays["projection_weights"], arrays.get("projection_bias", 0), factor.times)
 
     def run(product: nw.Array) -> nw.Array:
         # LiteRT stores this one hidden state with its zero point negated, and clips stored values.
@@ -163,7 +184,7 @@ def uint8_step(ports: Ports, arrays: Arrays) -> Step:
     rows = [[arrays[f"{source}_to_{gate}_weights"] for source in ("input", "recurrent")] for gate in GATES]
     scale = bias.scale if bias.quantization else ports["input"].scale * weights.scale
     biases = np.concatenate([arrays[bias_port(gate)] for gate in GATES])
-    sums = _product(centred(np.block(rows), weights), biases, Multiplier.of(4096 * scale))
+    sums = _product(centred(np.block(rows), weights), biases, _with_ties_up(Multiplier.of(4096 * scale)))
 
     def step(x: nw.Array, hidden: nw.Array, cell: nw.Array) -> tuple[nw.Array, nw.Array]:
         admit, forget, update, output = np.split(_held(sums(wide(np.hstack([x, hidden])) - 128)), 4, 1)

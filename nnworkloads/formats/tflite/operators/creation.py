@@ -77,10 +77,7 @@ def _write_sizes(out: Lowering, values: Shape, y: Tensor) -> None:
 @writes(RangeQueueDescriptor)
 def _write_range(out: Lowering, op: RangeQueueDescriptor, layer: Layer) -> None:
     (y,) = layer.outputs
-    if y.info.shape == (0,):  # LiteRT refuses a limit that lies behind the start.
-        _write_sizes(out, (), y)
-        return
-    bounds = [op.start, op.limit, op.delta]
+    bounds = [0, 0, 1] if y.info.shape == (0,) else [op.start, op.limit, op.delta]  # No limit may lie behind the start.
     if op.dtype is DataType.INT64 and not any(isinstance(size, Dim) for size in bounds):
         step(out, "RANGE", [element(size, y.info) for size in bounds], y)
         return

@@ -52,7 +52,7 @@ def _holder(out: Lowering, size: Dim, nearby: Sequence[Tensor]) -> tuple[Tensor,
     """A tensor that has this size, and the axis on which it has it."""
 
     def candidates() -> Iterator[Tensor]:
-        yield from nearby
+        yield from (*nearby, *out.inputs)
         yield from (t for op in out.operators for t in (*op.inputs, *op.outputs) if t is not None)
 
     return next(((t, t.info.shape.index(size)) for t in candidates() if size in t.info.shape), None)
@@ -114,7 +114,7 @@ def emit_into(
     indices: Sequence[int | None],
     declared: Sequence[TensorInfo],
 ) -> None:
-    """Like `emit`, for a descriptor with other outputs than the operator: each goes to the file's tensor, or to None."""
+    """Like `emit`, for a descriptor whose outputs are not the operator's. `indices` has their tensors, or None."""
     names = [f"{op.name}/unused" if index is None else op.scope.declared(index)[0] for index in indices]
     outputs = op.scope.builder.add_layer(
         descriptor, inputs, outputs=declared, output_names=names, name=op.name, index=op.index
