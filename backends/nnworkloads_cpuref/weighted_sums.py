@@ -36,7 +36,6 @@ class WeightedSum:
     channel_axis: int | None  # Of the weights.
     scaling: Scaling
     is_uniform: bool = True  # Whether each output sums over all the weights of its channel.
-    single_product: bool = False  # Whether LiteRT multiplies the input's scale by the weights' in float32.
     # For dynamic range: the input axes that share a step, and how steps or channel scales line up with the output.
     row_axes: tuple[int, ...]
     asymmetric: bool
@@ -123,7 +122,7 @@ class WeightedSum:
         reach = (magnitudes * (high - low) + abs(totals * (high + low))) / 2
         dtype, padding = exact_type(reach.max()), zero_point if self.is_uniform else 0
         is_wide = self._x.dtype is nw.DataType.QSYMM_S16 and (bias is None or bias.dtype == np.int64)
-        finisher = self._requantizing(offsets, reach, is_wide=is_wide)
+        finisher = self._requantizing(offsets, reach, is_wide=is_wide or self.scaling is Scaling.WIDE)
         apply = self.geometry(Arithmetic(weights.astype(dtype), padding, finisher, self._y.dtype.numpy))
         return apply if padding == zero_point else lambda x: apply(np.subtract(x, zero_point, dtype=dtype))
 
@@ -134,8 +133,6 @@ class WeightedSum:
         scaling, scales = self.scaling, scales_and_zero_points(self._weights)[0].ravel()
         if self.layer.descriptor.parameters["rounding"] is nw.Rounding.HALF_TO_EVEN:
             scaling, factors = Scaling.SINGLE, scales * np.float32(x.scale) / np.float32(y.scale)
-        elif self.single_product:
-            factors = (scales * np.float32(x.scale)).astype(np.float64) / y.scale
         else:
             factors = scales.astype(np.float64) * x.scale / y.scale
         factors, bias, reach = np.broadcast_arrays(factors, bias, reach)

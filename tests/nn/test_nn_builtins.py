@@ -9,6 +9,7 @@ from ai_edge_litert.interpreter import Interpreter
 from flatbuffers import flexbuffers
 
 import nnworkloads as nw
+from nnworkloads_cpuref.fixed_point import Multiplier
 from tests.tflite.raw import (
     T,
     assert_matches_litert,
@@ -183,6 +184,32 @@ def test_fully_connected(rng, kind, shape, output, has_bias, activation):
 def test_fully_connected_from_uint8_to_int16(rng):
     *inputs, _ = operands(rng, "uint8", (5, 32), (6, 32), 0, (5, 6))
     assert_matches_litert("FULLY_CONNECTED", inputs, [T((5, 6), "int16", 2**-12)], options("FullyConnectedOptions"))
+
+
+def test_fully_connected_with_int16_weights(rng):
+    x, weights, bias, y = operands(rng, "int16x8", (200, 32), (6, 32), 0, (200, 6))
+    weights.dtype, weights.data = "int16", weights.data.astype("int16")
+    assert_matches_litert("FULLY_CONNECTED", [x, weights, bias], [y], options("FullyConnectedOptions"))
+
+
+def test_scales_are_multiplied_in_float64(rng):
+    """Their product in float32 would change about one result in a million, so this looks for scales that show it."""
+    values = np.arange(128, dtype="uint8")
+    sums = np.unique(np.outer(values.astype(int), values))
+    for first, second, output in np.float32(rng.uniform(1, 2, (5000, 3)) * [0.01, 0.01, 0.02]):
+        products = float(first) * float(second), float(first * second)
+        if not np.array_equal(
+            *(Multiplier.of(product / float(output)).times(sums).clip(0, 255) for product in products)
+        ):
+            break
+    else:
+        pytest.fail("no scales tell the two products apart")
+    x, weights = (
+        fed(values.reshape(1, 1, -1, 1), scale=first),
+        const(values.reshape(-1, 1, 1, 1), "uint8", scale=second),
+    )
+    inputs, y = [x, weights, const(np.zeros(128), scale=first * second)], T((1, 1, 128, 128), "uint8", output)
+    assert_matches_litert("CONV_2D", inputs, [y], options("Conv2DOptions", strideW=1, strideH=1))
 
 
 def test_fully_connected_with_tanh_is_a_stand_in(rng):

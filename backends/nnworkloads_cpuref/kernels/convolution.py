@@ -50,7 +50,6 @@ def _convolution(op: _Convolution, layer: nw.Layer) -> nw.Kernel:
         channel_axis=order[0],
         scaling=convolution_scaling(layer),
         is_uniform=not is_transposed,
-        single_product=x.dtype is nw.DataType.QASYMM_U8,
         row_axes=tuple(range(1, x.rank)),
         asymmetric=weights.is_per_axis or groups > 1 or not isinstance(op, nw.Convolution2dQueueDescriptor),
         per_channel=lambda values: values.reshape(-1, *(1,) * (len(windows) * first)),

@@ -17,7 +17,7 @@ def _fully_connected(op: nw.FullyConnectedQueueDescriptor, layer: nw.Layer) -> n
         layer=layer,
         geometry=lambda arithmetic: _product(arithmetic, arithmetic.weights.transpose(op.weight_order[::-1])),
         channel_axis=op.weight_order[0],
-        scaling=Scaling.DOUBLE,
+        scaling=_fully_connected_scaling(layer),
         row_axes=(1,),
         asymmetric=op.asymmetric_quantize_inputs,
     ).kernel()
@@ -52,13 +52,17 @@ def _batch_mat_mul(op: nw.BatchMatMulQueueDescriptor, layer: nw.Layer) -> nw.Ker
         layer=layer,
         geometry=geometry,
         channel_axis=right[-1] if y.rank > 1 else None,
-        scaling=Scaling.DOUBLE if y.is_per_axis else convolution_scaling(layer),  # Per axis, it is FULLY_CONNECTED.
+        # LiteRT takes scales per axis only in FULLY_CONNECTED.
+        scaling=(_fully_connected_scaling if y.is_per_axis else convolution_scaling)(layer),
         is_uniform=y.rank <= 2,
-        single_product=True,
         row_axes=(-1,),
         asymmetric=op.asymmetric_quantize_inputs,
     ).kernel()
     return lambda a, b: restored(np.asarray(product(a.transpose(left) if x.rank > 1 else a[None], b)))
+
+
+def _fully_connected_scaling(layer: nw.Layer) -> Scaling:
+    return Scaling.WIDE if layer.inputs[1].info.dtype is nw.DataType.QSYMM_S16 else Scaling.DOUBLE
 
 
 def _product(arithmetic: Arithmetic, matrices: nw.Array) -> Apply:

@@ -27,7 +27,7 @@ from nnworkloads.formats.tflite.operators.weights import bias_vector, kernel_typ
 from nnworkloads.formats.tflite.reading import Operator, reads
 from nnworkloads.graph.graph import Layer, Tensor
 from nnworkloads.shapes.dims import Size
-from nnworkloads.shapes.dtypes import FLOATS
+from nnworkloads.shapes.dtypes import FLOATS, DataType
 from nnworkloads.shapes.tensor import TensorInfo
 
 _MEDIAPIPE_OPTIONS = struct.Struct("<3i")
@@ -76,12 +76,12 @@ def _write_convolution(out: Lowering, op: Convolution, layer: Layer) -> None:
         options.update({f"stride_{axis}": stride, f"dilation_{axis}_factor": dilation})
     filters, is_hybrid = infos[1].shape[order[0]], infos[0].dtype in FLOATS and infos[1].quantization is not None
     is_depthwise = isinstance(op, DepthwiseConvolution2dQueueDescriptor)
-    weights, channel_axis = layer.inputs[1], order[0]
+    weights, channel_axis = _weights(layer), order[0]
     if isinstance(op, Convolution3dQueueDescriptor):
         builtin, table = "CONV_3D", "Conv3DOptions"
         if infos[1].dtype not in FLOATS or (isinstance(groups, int) and groups > 1):
             raise UnsupportedError("TFLite's CONV_3D takes only floats, and no groups")
-    elif is_depthwise or (infos[1].shape[order[-1]] == 1 and groups != 1):
+    elif is_depthwise or (infos[1].shape[order[-1]] == 1 and groups != 1 and not _sums_int16_in_32_bits(layer)):
         builtin, table, channel_axis = "DEPTHWISE_CONV_2D", "DepthwiseConv2DOptions", 3
         weights = _reordered(out, weights, (order[3], order[1], order[2], order[0]))
         weights = weights if infos[0].dtype.numpy == np.int8 else widened(weights)
@@ -104,7 +104,7 @@ def _write_convolution(out: Lowering, op: Convolution, layer: Layer) -> None:
 @writes(TransposeConvolution2dQueueDescriptor)
 def _write_transposed(out: Lowering, op: TransposeConvolution2dQueueDescriptor, layer: Layer) -> None:
     infos = tuple(tensor.info for tensor in layer.inputs)
-    windows, weights = op.windows(infos), _reordered(out, widened(layer.inputs[1]), op.weight_order)
+    windows, weights = op.windows(infos), _reordered(out, widened(_weights(layer)), op.weight_order)
     with (
         channels_last(out, layer, op.data_layout) as (image, output),
         kernel_types(out, image, weights, output, 0) as (x, weights, y),
@@ -129,6 +129,17 @@ def _write_transposed(out: Lowering, op: TransposeConvolution2dQueueDescriptor, 
             begin = out.ints([0, *(window.before for window in windows), 0])
             sizes = (batch if isinstance(batch, int) else -1, *y.info.shape[1:])
             out.operator("SLICE", [whole, begin, output_sizes(out, whole, sizes, 0)], [y])
+
+
+def _weights(layer: Layer) -> Tensor:
+    if layer.inputs[1].info.dtype is DataType.QSYMM_S16:
+        raise UnsupportedError("TFLite's convolutions take no 16-bit weights")
+    return layer.inputs[1]
+
+
+def _sums_int16_in_32_bits(layer: Layer) -> bool:
+    """DEPTHWISE_CONV_2D would sum those in 64, and round differently."""
+    return [tensor.info.dtype for tensor in layer.inputs[::2]] == [DataType.QSYMM_S16, DataType.INT32]
 
 
 def _bias(layer: Layer) -> Tensor | None:

@@ -52,10 +52,10 @@ def _write_fully_connected(out: Lowering, op: FullyConnectedQueueDescriptor, lay
 def _fully_connected(
     out: Lowering, op: FullyConnectedQueueDescriptor, y: Tensor, x: Tensor, weights: Tensor, bias: Tensor | None = None
 ) -> None:
-    def add(x: Tensor, weights: Tensor, y: Tensor) -> None:
+    def add(x: Tensor, weights: Tensor, y: Tensor, *, needs_bias: bool = False) -> None:
         out.operator(
             "FULLY_CONNECTED",
-            [x, weights, bias and bias_vector(out, x, weights, bias, weights.info.shape[0])],
+            [x, weights, bias_vector(out, x, weights, bias, weights.info.shape[0]) if bias or needs_bias else None],
             [y],
             "FullyConnectedOptions",
             op_version=6,  # The first that keeps dims and may have no bias.
@@ -67,7 +67,7 @@ def _fully_connected(
     weights = weights if op.transpose_weight_matrix else out.transposed(weights, (1, 0))
     types = x.info.dtype, weights.info.dtype, y.info.dtype
     if types == (DataType.QASYMM_U8, DataType.QASYMM_U8, DataType.QSYMM_S16) and not weights.info.is_per_axis:
-        add(x, weights, y)
+        add(x, weights, y, needs_bias=True)  # LiteRT crashes without one.
     else:
         with kernel_types(out, x, weights, y, 0) as tensors:
             add(*tensors)
@@ -110,7 +110,8 @@ def _product(out: Lowering, op: BatchMatMulQueueDescriptor, x: Tensor, y: Tensor
         return
     x, y = recoded(out, x, signed=True), recoded(out, widened(y), signed=True)
     is_raw = x.info.dtype.numpy == y.info.dtype.numpy == "int8" and output.info.dtype is DataType.INT32
-    is_plain = x.info.dtype in FLOATS | QUANTIZED and x.info.dtype.numpy.itemsize == output.info.dtype.numpy.itemsize
+    is_real = {x.info.dtype, y.info.dtype} <= FLOATS | QUANTIZED
+    is_plain = is_real and x.info.dtype.numpy.itemsize == output.info.dtype.numpy.itemsize
     if y.info.is_per_axis:
         raise UnsupportedError("TFLite takes scales per axis only for an operand of rank 2")
     if not (is_raw or is_plain):
