@@ -32,8 +32,11 @@ class _ArmnnBackend(nw.Backend):
             raise nw.BackendError(f"this Arm NN has no {self.device}: {self.if_absent}")
         return runtime.engine_name()
 
+    def remark(self, layer: nw.Layer) -> str | None:
+        return self.support.remark(layer)
+
     def compile(self, graph: nw.Graph, options: nw.Options) -> nw.Executable:
-        return runtime.Network(graph, self.device, options)
+        return runtime.Network(self.support.express(graph), self.device, options)
 
 
 class CpuRefBackend(_ArmnnBackend):

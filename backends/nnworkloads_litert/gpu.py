@@ -33,12 +33,20 @@ class GpuBackend(nw.Backend):
         return f"{interpreter.engine_name()} on {_adapter()}"
 
     def remark(self, layer: nw.Layer) -> str | None:
-        return f"on {_adapter()}" if "software" in _adapter() else None
+        remarks = [self.support.remark(layer), f"on {_adapter()}" if "software" in _adapter() else None]
+        return "; ".join(filter(None, remarks)) or None
 
     def compile(self, graph: nw.Graph, options: nw.Options) -> nw.Executable:
-        model = nw.to_tflite(graph)
+        model = nw.to_tflite(_guarded(self.support.express(graph)))
         with nw.quiet(options.verbose), _device:
             return _Compiled(graph, model, options.allow_float16)
+
+
+def _guarded(graph: nw.Graph) -> nw.Graph:
+    """The engine merges a padding into the pooling that reads it, and then ignores its zeros, unless it is an output."""
+    pooled = [layer.inputs[0] for layer in graph.layers if layer.operator == "Pooling2d"]
+    padded = [tensor for tensor in pooled if tensor in graph.producers and graph.producers[tensor].operator == "Pad"]
+    return nw.Graph(graph.inputs, tuple(dict.fromkeys([*graph.outputs, *padded])), graph.layers)
 
 
 @cache

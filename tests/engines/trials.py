@@ -1,6 +1,6 @@
 """Tries conformance cases on an engine, whatever its table says, and compares the two.
 
-    python -m tests.engines.trials CpuAcc.xnnpack [PATTERN...] [--rounds N] [--seed N]
+    python -m tests.engines.trials CpuAcc.xnnpack [PATTERN...] [--share N] [--seed N]
 
 It prints each disagreement, so run it after an engine's upgrade. Cases run in forked children, which may crash.
 """
@@ -10,6 +10,8 @@ import os
 import signal
 import sys
 from collections import Counter
+from itertools import groupby
+from operator import itemgetter
 
 import click
 
@@ -66,7 +68,7 @@ def builtins(graph):
     ]
 
 
-def _child(id, ids, seed, tried, pipe):
+def _try_all(id, ids, seed, tried, pipe):
     table, backend = load_backend(id).support, Unchecked(id)
     for case_id in ids:
         signal.alarm(SECONDS_PER_CASE)
@@ -79,28 +81,34 @@ def _child(id, ids, seed, tried, pipe):
         print(json.dumps(trial), file=pipe, flush=True)
 
 
-def trials(id, ids, seed=0, tried=("accepts", "declines")):
+def _in_child(*arguments):
+    """The trials of one child, up to the one that ends it."""
+    reading, writing = os.pipe()
+    if not (pid := os.fork()):
+        try:
+            _try_all(*arguments, os.fdopen(writing, "w"))
+        except BaseException:
+            sys.excepthook(*sys.exc_info())
+        os._exit(0)
+    os.close(writing)
+    with os.fdopen(reading) as pipe:
+        for _, reports in groupby(map(json.loads, pipe), itemgetter("id")):
+            yield list(reports)[-1]
+    os.waitpid(pid, 0)
+
+
+def trials(id, ids, seed, tried):
     """What the table says and the engine does for each case. Call it in a process that has started no engine."""
-    done = {}
-    # What is loaded now need not be loaded again after each crash.
-    nw.get_backend("CpuRef.numpy")
+    nw.get_backend("CpuRef.numpy")  # What is loaded now need not be loaded again after each crash.
     table_says(load_backend(id).support, build_case(ids[0]).graph)
-    builtins(build_case(ids[0]).graph)
-    while len(done) < len(ids):
-        before, (reading, writing) = len(done), os.pipe()
-        if not (pid := os.fork()):
-            try:
-                with os.fdopen(writing, "w") as pipe:
-                    _child(id, ids[len(done) :], seed, tried, pipe)
-            except BaseException:
-                sys.excepthook(*sys.exc_info())
-            os._exit(0)
-        os.close(writing)
-        with os.fdopen(reading) as pipe:
-            done.update((trial["id"], trial) for trial in map(json.loads, pipe))
-        if not os.waitpid(pid, 0)[1] and len(done) < len(ids) or len(done) == before:
-            raise RuntimeError(f"the trials failed at {ids[len(done)]}")
-    return list(done.values())
+    done = 0
+    while done < len(ids):
+        before = done
+        for trial in _in_child(id, ids[done:], seed, tried):
+            done += 1
+            yield trial
+        if done == before:
+            raise click.ClickException(f"{ids[done]} could not be tried")
 
 
 def disagrees(trial):
@@ -116,11 +124,12 @@ def disagrees(trial):
 @click.option("--all", "everything", is_flag=True, help="Print every case.")
 def main(backend, patterns, share, seed, tried, everything):
     ids = list(case_ids("quick", patterns))[seed % share :: share]
-    results = trials(backend, ids, seed, tried.split(","))
-    for trial in results:
+    counts = Counter()
+    for trial in trials(backend, ids, seed, tried.split(",")):
+        counts[f"{trial['table']}, {trial['engine']}"] += 1
         if everything or disagrees(trial):
-            print(json.dumps(trial))
-    print(json.dumps(Counter(f"{trial['table']}, {trial['engine']}" for trial in results)))
+            print(json.dumps(trial), flush=True)
+    print(json.dumps(counts))
 
 
 if __name__ == "__main__":
