@@ -114,7 +114,7 @@ class Inference:
 
 
 class _Gemm(ops.BatchMatMulQueueDescriptor):
-    def rule(self, need: Requirements, a: TensorInfo, b: TensorInfo, c: TensorInfo | None = None) -> TensorInfo:  # type: ignore[override]
+    def rule(self, need: Requirements, a: TensorInfo, b: TensorInfo, c: TensorInfo | None = None) -> TensorInfo:
         need.rank(a, 2)
         need.rank(b, 2)
         product = super().rule(need, a, b)

@@ -215,6 +215,9 @@ def _join(needs_all: bool, truths: Iterable[Truth]) -> Truth:
     parts = [*sets.values(), *others]
     if len(parts) < 2:
         return parts[0] if parts else needs_all
+    if not needs_all and (shared := set.intersection(*(set(conjuncts(part)) for part in parts))):
+        rests = (all_of(*(own for own in conjuncts(part) if own not in shared)) for part in parts)
+        return all_of(*shared, any_of(*rests))
     return Joined(needs_all, tuple(sorted(parts, key=_order)))
 
 
@@ -268,9 +271,9 @@ def broadcast_size(a: Size, b: Size) -> tuple[Size, Truth]:
     # Sizes that were broadcast before are compared one by one, so meeting one of them again adds nothing.
     lefts, rights = (map(from_expr, operations.operands("broadcast", to_expr(size))) for size in (left, right))
     needed = all_of(*(any_of(equal(x, y), equal(x, 1), equal(y, 1)) for x, y in product(lefts, rights)))
-    # A size that cannot be 1 is the result. So `2*(h//32)` settles each level of a feature pyramid.
-    if b_is_one is True or (a_is_one is False and (b_is_one is not False or isinstance(b, Dim))):
-        return a, needed
-    if a_is_one is True or b_is_one is False:
-        return b, needed
+    # A size is the result if it is 1 only when the other is too. So `2*(h//32)` settles a level of a feature pyramid.
+    sides = ((a, a_is_one, b_is_one), (b, b_is_one, a_is_one))
+    results = [size for size, is_one, other_is_one in sides if all_of(is_one, negate(other_is_one)) is False]
+    if results:
+        return min(results, key=lambda size: len(size.expr.spelling) if isinstance(size, Dim) else 0), needed
     return combine(operations.broadcast, a, b), needed

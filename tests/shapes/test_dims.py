@@ -3,7 +3,7 @@ import pytest
 
 import nnworkloads as nw
 from nnworkloads.shapes import dims
-from nnworkloads.shapes.conditions import any_of, at_most, broadcast_size, equal, negate
+from nnworkloads.shapes.conditions import all_of, any_of, at_most, broadcast_size, equal, negate
 from nnworkloads.shapes.dims import Dim, anonymous, bounds, ceil_div, maximum, minimum, substitute
 
 a, b, c, h = map(Dim, "abch")
@@ -122,6 +122,7 @@ def test_an_oversized_expression_is_refused(grow):
         (equal((h + 1) % 4, 0), "h % 4 == 3"),
         (equal(6 * a * c, 3 * b * c), "2*a == b"),
         (at_most(a + 2, b), "a + 2 <= b"),
+        (any_of(all_of(equal(a, b), equal(c, 1)), all_of(equal(a, b), equal(c, 4))), "a == b and c in {1, 4}"),
         (equal(2 * a, 2 * b + 1), "False"),
         (at_most(Dim("n", max=512), 512), "True"),
     ],
@@ -134,6 +135,7 @@ def test_broadcasting_an_axis():
     assert broadcast_size(a, 4) == (4, any_of(equal(a, 1), equal(a, 4)))
     assert broadcast_size(1, a) == broadcast_size(a, a) == (a, True)
     assert broadcast_size(3, 4)[1] is False
+    assert broadcast_size(minimum(a, 512), a)[0] == broadcast_size(a, minimum(a, 512))[0] == a
     both, needs = broadcast_size(a, b)
     assert broadcast_size(both, a) == (both, needs)
     empty, _ = broadcast_size(Dim("a", min=0), b)

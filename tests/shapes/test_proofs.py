@@ -1,6 +1,6 @@
 import pytest
 
-from nnworkloads.shapes.conditions import at_most, broadcast_size, equal
+from nnworkloads.shapes.conditions import any_of, at_most, broadcast_size, equal
 from nnworkloads.shapes.dims import Dim, ceil_div, minimum
 from nnworkloads.shapes.proofs import example, implies, nearest, solve
 
@@ -29,6 +29,8 @@ def pyramid(size):
         ([equal(a, b), broadcast_size(a, b)[1], at_most(5, a), at_most(4, b)], ["a >= 5", "a == b"]),
         ([equal(b * h * w, 49 * b * (h // 7) * (w // 7))], ["h % 7 == 0", "w % 7 == 0"]),
         ([equal((h // 32) * (h // 32), 49)], ["224 <= h <= 255"]),
+        ([any_of(equal(a, b), equal(c, minimum(c, 512)))], ["a == b or c <= 512"]),
+        ([at_most(a, 512), equal(2 * b, 3 * minimum(a, 512))], ["a <= 512", "3*a == 2*b"]),
         ([equal(12 % a, 0)], ["a in {1, 2, 3, 4, 6, 12}"]),
         ([equal(a, 3), equal(a * b % 2, 0)], ["a == 3", "b % 2 == 0"]),
         ([equal(h * w, 196)], ["h*w == 196"]),

@@ -21,7 +21,12 @@ from nnworkloads.shapes.algebra.expressions import (
 
 def _never_above(a: Expr, b: Expr) -> bool:
     least = subtract(b, a).interval[0]
-    return least is not None and least >= 0
+    return (least is not None and least >= 0) or (a in _ranked(b, 1) or b in _ranked(a, -1))
+
+
+def _ranked(expr: Expr, ranking: int) -> tuple[Expr, ...]:
+    """The operands, if the expression is the largest of them (1) or the smallest (-1)."""
+    return expr.atom.args if expr.atom and expr.atom.ranking == ranking else ()
 
 
 def operands(op: str, *exprs: Expr) -> list[Expr]:

@@ -13,7 +13,7 @@ from nnworkloads.errors import FormatError
 from nnworkloads.shapes.algebra import expressions as ex
 from nnworkloads.shapes.algebra import intervals, operations
 from nnworkloads.shapes.algebra.expressions import Expr
-from nnworkloads.shapes.conditions import Among, Condition, Joined, Truth, all_of, among, any_of, conjuncts
+from nnworkloads.shapes.conditions import Among, Condition, Joined, Truth, all_of, among, any_of, conjuncts, negate
 from nnworkloads.shapes.dims import Dim
 from nnworkloads.shapes.solver import grids, linear
 from nnworkloads.shapes.solver.grids import Values
@@ -168,22 +168,28 @@ class Region:
             mask = grids.truth(condition, points)
             if mask.all() or not mask.any():
                 return bool(mask.any())
+        if _weight(narrowed := self._within_sets(condition)) < _weight(condition):
+            return narrowed
         if (decided := self._decide_parts(condition)) != condition:
             return decided
         return self._by_residues(condition)
 
+    def _within_sets(self, condition: Condition) -> Truth:
+        """The condition without the operations that are idle at the sizes left, as `min(n, 512)` is if n <= 512."""
+        spans = {key: (self.sets[key].first, self.sets[key].last) for key in condition.symbols}
+        truth = condition.rewrite(
+            {key: ex.symbol(key, span, named=True, declared=False) for key, span in spans.items()}
+        )
+        return truth.rewrite({key: self.dims[key].expr for key in spans}) if isinstance(truth, Condition) else truth
+
     def _decide_parts(self, condition: Condition) -> Truth:
         """The condition without the comparisons that the rest of the region decides."""
+        key, *others = condition.symbols
+        if not others and (decided := self._decide_alone(key, condition)) is not None:
+            return decided
         if isinstance(condition, Joined):
             return (all_of if condition.needs_all else any_of)(*map(self._decide_parts, condition.parts))
         assert isinstance(condition, Among)
-        key, *others = condition.symbols
-        if not others and (members := self.sets[key].where(condition)) is not None:
-            if members.first is None:
-                return False
-            rest = among(condition.expr, intervals.complement(condition.values))
-            if isinstance(rest, Condition) and (failing := self.sets[key].where(rest)) and failing.first is None:
-                return True
         if isinstance(decided := condition.rewrite(self._spans(condition)), bool):
             return decided
         facts = [fact for fact in self.unsolved[:_MOST_FACTS] if isinstance(fact, Among)]
@@ -194,6 +200,16 @@ class Region:
             if all(linear.contradictory([*known, (condition.expr, interval)]) for interval in ruled_out):
                 return verdict
         return condition
+
+    def _decide_alone(self, key: str, condition: Condition) -> Truth | None:
+        """A part that is on one dim, decided by that dim's set or else put as shortly as it can be."""
+        for verdict, opposite in ((False, condition), (True, negate(condition))):
+            members = self.sets[key].where(opposite) if isinstance(opposite, Condition) else None
+            if members is None or members.first is None:
+                return None if members is None else verdict
+        alone = SizeSet((self.dims[key].expr.interval,)).where(condition)
+        described = alone and alone.describe(self.dims[key])
+        return condition if described is None else min(condition, described, key=lambda truth: len(str(truth)))
 
     def _by_residues(self, condition: Condition) -> Truth:
         """Puts `period*k + residue` for each dim, which clears the divisions, and tries to decide every such case."""
@@ -232,6 +248,10 @@ def every_point(sets: Mapping[str, SizeSet]) -> dict[str, Values] | None:
         axes[key] = members
         room //= max(len(members), 1)
     return grids.grid(axes)
+
+
+def _weight(truth: Truth) -> int:
+    return sum(1 for leaf in truth.leaves() for _ in leaf.expr.atoms()) if isinstance(truth, Condition) else 0
 
 
 def _stepped(key: str, first: int, last: int | None, step: int) -> Expr:
