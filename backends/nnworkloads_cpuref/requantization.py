@@ -31,7 +31,8 @@ class Scaling(Enum):
         if self is Scaling.SINGLE:
             return lambda sums: np.rint(sums.astype(np.float32, copy=False) * factors)
         multiplier = Multiplier.of(factors)
-        return multiplier.times if self is Scaling.TWICE else multiplier.times_wide
+        times = multiplier.times if self is Scaling.TWICE else multiplier.times_wide
+        return lambda sums: times(sums.astype(np.int64))
 
 
 def exact_type(reach: float) -> np.dtype[Any]:

@@ -121,7 +121,7 @@ def test_quantised_convolutions_of_mixed_signs(kind):
         ]
         first, limits = op.data_layout.channels_first, np.iinfo(types[2])
         np.testing.assert_array_equal(run(op, infos, arrays, nw.TensorInfo(None, "int32")), placed(sums, first))
-        expected = np.clip(Multiplier.of(scales * 0.25).times(sums) + zeros[2], limits.min, limits.max)
+        expected = np.clip(Multiplier.of(scales * 0.25).times(sums.astype(int)) + zeros[2], limits.min, limits.max)
         result = run(op, infos, arrays, nw.TensorInfo(None, types[2], scale=1, zero_point=zeros[2]))
         np.testing.assert_array_equal(result, placed(expected, first))
 
@@ -191,6 +191,45 @@ def test_pooling(algorithm, rank):
                 results += run_litert(nw.to_tflite(graph), [stored]) if rank == 2 else []
             for result in results:
                 np.testing.assert_allclose(result, (expected / y.scale + y.zero_point).clip(-128, 127), atol=1.01)
+
+
+@pytest.mark.parametrize("scale", [None, 1])
+@pytest.mark.parametrize(
+    ("op", "shapes", "expected"),
+    [
+        (nw.Convolution2dQueueDescriptor(), [(0, 3, 3, 2), (4, 2, 2, 2)], np.zeros((0, 2, 2, 4))),
+        (nw.Convolution2dQueueDescriptor(pad_top=2), [(1, 0, 2, 2), (3, 2, 2, 2)], np.zeros((1, 1, 1, 3))),
+        (nw.Convolution2dQueueDescriptor(stride_x=2**62), [(1, 2, 3, 2), (1, 2, 2, 2)], np.full((1, 1, 1, 1), 8)),
+        (nw.DepthwiseConvolution2dQueueDescriptor(pad_left=1), [(1, 1, 0, 2), (1, 1, 1, 2)], np.zeros((1, 1, 1, 2))),
+        (
+            nw.DepthwiseConvolution2dQueueDescriptor(stride_x=2**70, dilation_x=2**70),
+            [(1, 1, 3, 2), (1, 1, 1, 2)],
+            np.ones((1, 1, 1, 2)),
+        ),
+        (nw.FullyConnectedQueueDescriptor(), [(2, 0), (0, 3)], np.zeros((2, 3))),
+        (nw.MatMulQueueDescriptor(), [(2, 2, 0), (2, 0, 3)], np.zeros((2, 2, 3))),
+        (
+            nw.Pooling2dQueueDescriptor(pool_width=1, pool_height=1, stride_x=2**70),
+            [(1, 1, 3, 1)],
+            np.ones((1, 1, 1, 1)),
+        ),
+        (
+            nw.Pooling2dQueueDescriptor(pool_width=2**31 - 1, pool_height=1, padding="same"),
+            [(1, 1, 3, 1)],
+            np.ones((1, 1, 3, 1)),
+        ),
+        (nw.Pooling2dQueueDescriptor(pool_width=1, pool_height=1, pad_left=1), [(1, 1, 0, 1)], np.zeros((1, 1, 0, 1))),
+        (
+            nw.ResizeQueueDescriptor(target_height=2, target_width=2, method="bilinear"),
+            [(0, 1, 1, 3)],
+            np.zeros((0, 2, 2, 3)),
+        ),
+    ],
+)
+def test_empty_tensors_and_huge_steps(op, shapes, expected, scale):
+    arrays = [np.ones(shape, "int8" if scale else "float32") for shape in shapes]
+    info = nw.WorkloadInfo([nw.TensorInfo(array.shape, array.dtype, scale=scale) for array in arrays])
+    assert_same(nw.dispatch(op, arrays, ["CpuRef"], info=info), [expected.astype(arrays[0].dtype)])
 
 
 def test_strides_of_zero_pool_everything():
@@ -298,7 +337,7 @@ def test_fast_scaling_equals_the_fixed_point_definition(scaling, dtype):
         ties = rng.integers(-260, 260, (300, 1)) + 0.5 - rng.choice([-1, 0, 1], (300, 1)) * 2.0 ** (exponent - 1)
         sums = np.clip(np.rint(ties / factors) + rng.integers(-1, 2, (300, 5)), -(2**30), 2**30)
         multiplier, out = Multiplier.of(factors), np.empty(sums.shape, dtype)
-        expected = multiplier.times(sums) if scaling is Scaling.TWICE else multiplier.times_wide(sums)
+        expected = (multiplier.times if scaling is Scaling.TWICE else multiplier.times_wide)(sums.astype(int))
         bias = rng.integers(-1, 2, 5) << rng.integers(0, 30, 5)
         sums -= bias
         fields = {"factors": factors, "bias": bias, "reach": abs(sums).max(0), "output": y, "bounds": bounds}

@@ -87,7 +87,7 @@ def _depthwise(arithmetic: Arithmetic, batch: int, windows: _Windows, groups: in
     line = last.count * filters
     weights = np.tile(arithmetic.weights.reshape(filters, -1).T, last.count).reshape(*taps, line)
     # With a stride, the pixels under one tap are gathered into a line of their own.
-    columns = np.add.outer(np.arange(last.taps) * last.dilation, np.arange(last.count) * last.stride)
+    columns = np.add.outer(range(0, last.span, last.dilation), range(0, last.count * last.stride, last.stride))
     is_gathered = last.stride > 1 and last.count > 1
     if is_gathered:
         outer, step = _strides(upper, columns.size * filters, dtype), line * dtype.itemsize

@@ -64,6 +64,10 @@ def _pooling(op: nw.Pooling2dQueueDescriptor | nw.Pooling3dQueueDescriptor, laye
 
 def _along(values: nw.Array, axis: int, window: Any, combine: np.ufunc, neutral: Any) -> nw.Array:
     before, reach = (slice(None),) * axis, (window.count - 1) * window.stride + 1
+    if window.dilation == 1:  # Taps that no window has on the input would only cost memory.
+        early, late = max(window.before - reach + 1, 0), max(window.taps - window.before - window.extent, 0)
+        if early + late < window.taps:
+            window = window._replace(taps=window.taps - early - late, before=window.before - early)
     if window.before or reach + window.span - 1 > window.extent:
         shape = list(values.shape)
         shape[axis] = max(window.before + window.extent, reach + window.span - 1)
