@@ -1,6 +1,7 @@
 """The last step of an SSD object detector."""
 
 import math
+from typing import Any
 
 from nnworkloads.descriptors.base import Infos, QueueDescriptor, descriptor
 from nnworkloads.descriptors.findings import Code
@@ -52,7 +53,7 @@ class DetectionPostProcessQueueDescriptor(QueueDescriptor):
         need.shape(scores, (1, boxes, classes))
         with_background = equal(classes, self.num_classes + 1)
         message = "there are {actual} scores for each box, and num_classes is {expected}"
-        details = {"tensor": scores, "expected": self.num_classes, "actual": classes}
+        details: dict[str, Any] = {"tensor": scores, "expected": self.num_classes, "actual": classes}
         if need.that(
             any_of(with_background, equal(classes, self.num_classes)), Code.SHAPE_MISMATCH, message, **details
         ):

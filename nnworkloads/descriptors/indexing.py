@@ -35,9 +35,7 @@ _GATHER_LIMITS = Limits(types=armnn_reals_and("int32"), port_types=_INT32_INDICE
 
 def _check_indices(need: Requirements, indices: TensorInfo, extents: dict[int, Size], negative: bool) -> None:
     """Checks indices into the given axes. With more than one axis, the last axis of `indices` runs over them."""
-    if not need.dtype(indices, INTEGERS):
-        return
-    if indices.value is None:
+    if not need.dtype(indices, INTEGERS) or indices.value is None:
         return
     columns: Array = indices.value.reshape(-1, len(extents)) if indices.value.size else indices.value.ravel()
     for column, (axis, extent) in zip(columns.T, extents.items()):
@@ -62,11 +60,18 @@ def _shared_batch(need: Requirements, x: TensorInfo, indices: TensorInfo, count:
     )
 
 
-def _tuple_length(need: Requirements, indices: TensorInfo, most: int) -> int:
-    """How many axes each entry of `indices` addresses."""
+def _tuple_length(need: Requirements, indices: TensorInfo, most: int, picked: TensorInfo | None) -> int:
+    """How many axes each entry of `indices` addresses. If that is dynamic, the rank of what is picked tells."""
     length = indices.shape[-1]
-    if isinstance(length, Dim) or not 1 <= length <= most:
-        message = "its last axis lists a position, so it must have a static size of 1 to {expected}, not {actual}"
+    if isinstance(length, Dim):
+        if most > 1 and (picked is None or not picked.has_rank):
+            need.abandon(Code.UNKNOWN_RANK, "its last axis is dynamic, and sets the output's rank", tensor=indices)
+        implied = most + indices.rank - 1 - picked.rank if picked and picked.has_rank else 1
+        message = "its last axis is {actual}, and the ranks imply {expected}"
+        need.equal(length, implied, Code.SHAPE_MISMATCH, message, tensor=indices)
+        length = implied
+    if not 1 <= length <= most:
+        message = "its last axis lists a position, so it must have a size of 1 to {expected}, not {actual}"
         need.abandon(Code.SHAPE_MISMATCH, message, tensor=indices, expected=most, actual=length)
     return length
 
@@ -134,7 +139,7 @@ class GatherNdQueueDescriptor(QueueDescriptor):
         need.rank(indices, at_least=1)
         count = self.batch_dims
         batch = _shared_batch(need, x, indices, count, min(x.rank, indices.rank) - 1)
-        end = count + _tuple_length(need, indices, x.rank - count)
+        end = count + _tuple_length(need, indices, x.rank - count, next(iter(need.declared), None))
         _check_indices(need, indices, {axis: x.shape[axis] for axis in range(count, end)}, self.negative_indices)
         return x.with_shape(batch + indices.shape[count:-1] + x.shape[end:])
 
@@ -192,7 +197,7 @@ class ScatterNdQueueDescriptor(QueueDescriptor):
             need.limit(False, Code.PARAMETER, "Arm NN does not implement axis_enabled")
         else:
             need.rank(indices, at_least=1)
-            length = _tuple_length(need, indices, x.rank)
+            length = _tuple_length(need, indices, x.rank, updates)
             _check_indices(need, indices, dict(enumerate(x.shape[:length])), self.negative_indices)
             need.shape(updates, indices.shape[:-1] + x.shape[length:])
         return x.with_shape(x.shape)

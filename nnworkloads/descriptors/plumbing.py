@@ -5,6 +5,7 @@ from nnworkloads.descriptors.findings import Code, Severity
 from nnworkloads.descriptors.limits import Limits
 from nnworkloads.descriptors.moved import ARMNN_REALS
 from nnworkloads.descriptors.requirements import Requirements
+from nnworkloads.shapes.binding import is_bare
 from nnworkloads.shapes.dtypes import DataType
 from nnworkloads.shapes.tensor import TensorInfo
 
@@ -30,9 +31,9 @@ class MemCopyQueueDescriptor(QueueDescriptor):
     limits = Limits()
 
     def rule(self, need: Requirements, x: TensorInfo) -> TensorInfo:
-        if not need.declared or not need.declared[0].is_static or need.declared[0].shape == x.shape:
+        output = need.declared[0] if need.declared else x
+        if not output.has_rank or output.shape == x.shape or any(map(is_bare, output.shape)):
             return x.with_shape(x.shape)
-        output = need.declared[0]
         need.per_tensor(x)
         message = "it has {actual} elements, and the input has {expected}"
         need.equal(output.size, x.size, Code.ELEMENT_COUNT, message, tensor=output)

@@ -11,7 +11,7 @@ from nnworkloads.descriptors.findings import Code, Severity
 from nnworkloads.descriptors.limits import Limits
 from nnworkloads.descriptors.requirements import Requirements
 from nnworkloads.shapes.choice import Choice
-from nnworkloads.shapes.dims import Shape, Size
+from nnworkloads.shapes.dims import Shape, Size, product
 from nnworkloads.shapes.dtypes import FLOATS, DataType, types
 from nnworkloads.shapes.tensor import TensorInfo
 
@@ -102,7 +102,7 @@ class LstmFamily(QueueDescriptor):
         raise NotImplementedError
 
     def multiply_accumulates(self, inputs: Infos, outputs: Infos) -> Size:
-        steps = math.prod(inputs[0].shape[:-1])  # type: ignore[type-var]
+        steps = product(inputs[0].shape[:-1])
         return steps * sum(info.size for info in inputs[3:] if info.rank == 2)
 
     def _check(self, need: Requirements, batch_axis: int = 0) -> tuple[TensorInfo, TensorInfo, TensorInfo]:

@@ -48,6 +48,9 @@ class SliceQueueDescriptor(QueueDescriptor):
             need.that(at_most(0, count), Code.PARAMETER, message, axis, "size", expected=0, actual=count)
             message = "axis {}: begin {} + size {} = {actual} exceeds {expected}"
             need.at_most(start + count, extent, Code.OUT_OF_BOUNDS, message, axis, start, count)
+        for output in need.declared:  # Making an info would take longer than all of the above.
+            if output.shape == size and output.dtype is x.dtype and output.quantization is x.quantization and size:
+                return output
         return x.with_shape(size)
 
     def box(self) -> tuple[slice, ...]:
@@ -240,7 +243,9 @@ class UnstackQueueDescriptor(QueueDescriptor):
         axis = need.axis(self.axis, x.rank)
         count = x.shape[axis] if self.count is None else self.count
         if isinstance(count, Dim):
-            need.abandon(Code.PARAMETER, "axis {} is dynamic, so count must give the number of outputs", axis)
+            count = len(need.declared)
+            if not count:
+                need.abandon(Code.OUTPUT_COUNT, "axis {} is dynamic, so count must give the number of outputs", axis)
         _check_count(need, count)
         need.equal(x.shape[axis], count, Code.SHAPE_MISMATCH, "axis {} has {actual} parts, not {expected}", axis)
         output = x.with_shape(replaced(x.shape, axis))

@@ -52,7 +52,10 @@ def evaluate(op: QueueDescriptor, inputs: Sequence[Tensor], outputs: Sequence[Te
 
 
 def _is_small(info: TensorInfo) -> bool:
-    return info.is_static and info.quantization is None and math.prod(info.static_shape) <= MOST_ELEMENTS
+    """An empty tensor can still have a huge axis."""
+    if not info.is_static or info.quantization is not None:
+        return False
+    return math.prod(filter(None, info.static_shape)) <= MOST_ELEMENTS
 
 
 def _known(tensor: Tensor) -> Array:
@@ -204,7 +207,8 @@ def _pad(op: ops.PadQueueDescriptor, output: TensorInfo, x: Array, *value: Array
     if op.padding_mode is not ops.PaddingMode.CONSTANT or value:
         raise _Unknown
     result = np.full(output.static_shape, _scalar(op.pad_value or 0, output), object)
-    result[(..., *(slice(before, before + size) for (before, _), size in zip(_ints(op.pad_list), x.shape)))] = x
+    inside: Any = (..., *(slice(before, before + size) for (before, _), size in zip(_ints(op.pad_list), x.shape)))
+    result[inside] = x
     return result
 
 

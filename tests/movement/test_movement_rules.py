@@ -88,7 +88,6 @@ def test_inferred_shape(op, inputs, shape):
         (nw.StridedSliceQueueDescriptor(begin=(3,), end=(4,), shrink_axis_mask=1), [floats(3)], "out-of-bounds"),
         (nw.ChannelShuffleQueueDescriptor(num_groups=2), [floats(3)], "divisibility"),
         (nw.SplitterQueueDescriptor(sizes=(1, 1)), [floats(3)], "shape-mismatch"),
-        (nw.UnstackQueueDescriptor(), [floats(N)], "parameter"),
         (nw.ConcatQueueDescriptor(axis=1), [floats(2, 3), floats(3, 3)], "shape-mismatch"),
         (nw.ConcatQueueDescriptor(axis=2), [floats(2, 3)], "axis"),
         (nw.ReshapeQueueDescriptor(target_shape=(4, -1)), [floats(2, 3)], "element-count"),
@@ -115,6 +114,7 @@ def test_error(op, inputs, code):
         (nw.GatherQueueDescriptor(negative_indices=True), [floats(N), indices([2, -5])], lambda n: n >= 5),
         (nw.ReshapeQueueDescriptor(target_shape=(-1, 4)), [floats(N, 6)], lambda n: n % 2 == 0),
         (nw.PadQueueDescriptor(pad_list=[(0, 3)], padding_mode="reflect"), [floats(N)], lambda n: n > 3),
+        (nw.UnstackQueueDescriptor(), [floats(N, 2)], lambda n: n == 1),
         (nw.BroadcastToQueueDescriptor(broadcast_to_shape=(4,)), [floats(N)], lambda n: n in (1, 4)),
         (
             nw.SpaceToBatchNdQueueDescriptor(block_shape=(3,), pad_list=[(1, 0)]),

@@ -130,7 +130,9 @@ def test_the_published_lstm_keeps_its_state(models):
 
 @pytest.mark.parametrize("dtype", ["float32", "uint8"])
 @pytest.mark.parametrize("background", [0, 1])
-@pytest.mark.parametrize(("regular", "per_detection", "threshold"), [(False, 1, 0.1), (True, 1, 0.1), (True, 1, 2.49)])
+@pytest.mark.parametrize(
+    ("regular", "per_detection", "threshold"), [(False, 1, 0.1), (False, 2, 0.1), (True, 1, 0.1), (True, 1, 2.49)]
+)
 def test_detection(dtype, background, regular, per_detection, threshold):
     def tensor(make, array, scale):
         if dtype == "float32":

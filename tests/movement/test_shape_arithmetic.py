@@ -104,6 +104,7 @@ def test_elements_equal_the_kernels(op, inputs):
         (nw.SelectQueueDescriptor(), [TRUTHS, SHAPE, 1]),
         (nw.GatherQueueDescriptor(), [np.arange(9), SHAPE]),
         (nw.TileQueueDescriptor(multiples=[100]), [SHAPE]),
+        (nw.TileQueueDescriptor(multiples=[2**31, 0]), [ROWS]),
     ],
 )
 def test_what_is_in_doubt_stays_unknown(op, inputs):

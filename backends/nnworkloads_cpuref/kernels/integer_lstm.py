@@ -32,7 +32,7 @@ def _held(x: nw.Array, bits: int = 16) -> nw.Array:
 
 
 def _fixed(real: float, integer_bits: int = 0) -> int:
-    return round(real * 2 ** (15 - integer_bits))
+    return round(math.ldexp(real, 15 - integer_bits))
 
 
 def _times(a: ArrayLike, b: ArrayLike) -> nw.Array:
@@ -133,7 +133,7 @@ def _gate(gate: str, scale: float, ports: Ports, arrays: Arrays) -> Function:
 
 def _clip_steps(clip: float, info: nw.TensorInfo) -> int:
     with np.errstate(over="ignore"):
-        return int(min(np.float32(clip) / np.float32(info.scale), info.dtype.range[1]))
+        return int(min(float(np.float32(clip) / np.float32(info.scale)), info.dtype.range[1]))
 
 
 def _output(

@@ -25,7 +25,7 @@ def _transpose(op: nw.TransposeQueueDescriptor, layer: nw.Layer) -> nw.Kernel:
 @kernel(nw.ReverseV2QueueDescriptor)
 def _reverse(op: nw.ReverseV2QueueDescriptor, layer: nw.Layer) -> nw.Kernel:
     def run(x: nw.Array, axis: nw.Array | None = None) -> nw.Array:
-        axes = op.axes if axis is None else axis.ravel().tolist()
+        axes = op.axes if axis is None else tuple(axis.ravel().tolist())
         try:
             return np.flip(x, axes)
         except (ValueError, OverflowError) as error:

@@ -38,7 +38,7 @@ def _plain_indices(out: Lowering, indices: Tensor, extents: Size | Shape, negati
     if value is not None and value.size and value.min() >= 0:
         negative = False
     if value is not None and not (negative and Dim in map(type, np.array(extents, object).flat)):
-        value = np.where(value < 0, value.astype(np.int64) + extents, value) if negative else value  # type: ignore[operator]
+        value = np.where(value < 0, value.astype(np.int64) + np.array(extents), value) if negative else value
         return element(np.clip(value.astype(np.int64), -1, 2**31 - 1), _INDEX)
     if info.dtype not in types("int32 int64"):
         info = TensorInfo(info.shape, DataType.INT32 if info.dtype.numpy.itemsize < 4 else DataType.INT64)
@@ -57,7 +57,7 @@ def _plain_indices(out: Lowering, indices: Tensor, extents: Size | Shape, negati
 def _with_positions(out: Lowering, columns: Tensor, before: range, after: range) -> Tensor:
     """Extends the positions listed on the last axis by each entry's own position on some axes."""
     shape = tuple(map(fixed, columns.info.shape[:-1]))
-    grid = np.stack(np.indices(shape), -1)
+    grid = np.moveaxis(np.indices(shape), 0, -1)
     parts = [element(grid[..., before], columns.info), columns, element(grid[..., after], columns.info)]
     info = columns.info.with_shape((*shape, sum(part.info.shape[-1] for part in parts)))
     parts = [part for part in parts if part.info.shape[-1] != 0]

@@ -65,7 +65,8 @@ def _read_lstm(op: Operator) -> None:
         raise NotModelled("its recurrent weights or its states are not matrices")
     if not 0 <= options["fused_activation_function"] <= LstmActivation.TANH.code:
         raise NotModelled(f"its activation ({options['fused_activation_function']}) is none that an LSTM has")
-    parameters, lstm = _shared_parameters(op, tensors), LstmFamily()
+    parameters = _shared_parameters(op, tensors)
+    lstm: LstmFamily
     indices: list[int | None] = [*states, *op.node.outputs]
     declared = [*(tensors[name].info.with_value(None) for name in _STATES), *op.outputs]
     if op.builtin == "LSTM" and x.dtype is not DataType.FLOAT32:
@@ -154,6 +155,6 @@ def _write_basic(out: Lowering, op: QuantizedLstmQueueDescriptor, layer: Layer) 
     # It overwrites the states that it is given, so it gets copies.
     hidden, cell = (reshaped(out, state, out.temporary(state.info)) for state in (hidden, cell))
     scratch = out.temporary(x.info.with_shape((batch, columns))), out.temporary(cell.info.with_shape((batch, rows)))
-    options = {"kernel_type": _BASIC_KERNEL, "fused_activation_function": LstmActivation.TANH.code}
+    options: dict[str, Any] = {"kernel_type": _BASIC_KERNEL, "fused_activation_function": LstmActivation.TANH.code}
     inputs = [x, hidden, weights, bias, cell]
     out.operator("LSTM", inputs, [new_hidden, new_cell, *scratch], "LSTMOptions", op_version=2, **options)
