@@ -112,12 +112,12 @@ class WeightedSum:
     def _quantized(self, weights: nw.Array, bias: nw.Array | None = None) -> Apply:
         weights, zero_point = self._centred(weights), self._x.zero_point
         offsets = np.zeros(1, np.int64) if bias is None else bias.ravel().astype(np.int64)
+        magnitudes, totals = self._by_channel(abs(weights), np.float64), self._by_channel(weights, np.int64)
         low, high = self._x.dtype.range
         if self.is_uniform:  # The zero point goes into the bias, which saves a pass over the input.
-            offsets = offsets - zero_point * self._by_channel(weights, np.int64)
+            offsets = offsets - zero_point * totals
         else:
             low, high = low - zero_point, high - zero_point
-        magnitudes, totals = self._by_channel(abs(weights), np.float64), self._by_channel(weights, np.float64)
         # The products of one sign bound every partial sum.
         reach = (magnitudes * (high - low) + abs(totals * (high + low))) / 2
         dtype, padding = exact_type(reach.max()), zero_point if self.is_uniform else 0

@@ -218,7 +218,7 @@ def test_pooling(algorithm, rank):
             [(1, 1, 3, 1)],
             np.ones((1, 1, 3, 1)),
         ),
-        (nw.Pooling2dQueueDescriptor(pool_width=1, pool_height=1, pad_left=1), [(1, 1, 0, 1)], np.zeros((1, 1, 0, 1))),
+        (nw.Pooling2dQueueDescriptor(pool_width=1, pool_height=1, pad_left=1), [(1, 1, 0, 1)], np.zeros((1, 1, 1, 1))),
         (
             nw.ResizeQueueDescriptor(target_height=2, target_width=2, method="bilinear"),
             [(0, 1, 1, 3)],

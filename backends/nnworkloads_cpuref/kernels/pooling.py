@@ -21,6 +21,8 @@ def _pooling(op: nw.Pooling2dQueueDescriptor | nw.Pooling3dQueueDescriptor, laye
         return lambda _: np.empty(y.static_shape, y.dtype.numpy)
     windows: dict[int, Any] = dict(enumerate(op.windows((x,)), 2 if op.data_layout.channels_first else 1))
     inside, divisor = op.tap_counts(x), op.divisors(x)
+    has_empty_windows, exact = not inside.all(), np.int32 if divisor.max() < 2**15 else np.int64
+    pads = (divisor - inside) * x.zero_point  # It is the mean of the stored values that is rounded.
 
     def pooled(values: nw.Array, combine: np.ufunc, neutral: Any) -> nw.Array:
         for axis, window in windows.items():
@@ -29,15 +31,13 @@ def _pooling(op: nw.Pooling2dQueueDescriptor | nw.Pooling3dQueueDescriptor, laye
 
     def maximum(values: nw.Array, least: Any, zero: int) -> nw.Array:
         result = pooled(values, np.maximum, least)
-        return result if inside.all() else np.where(inside, result, result.dtype.type(zero))
+        return np.where(inside, result, result.dtype.type(zero)) if has_empty_windows else result
 
     def mean(values: nw.Array) -> nw.Array:
         return pooled(values, np.add, 0) / divisor.astype(values.dtype)  # type: ignore[no-any-return]
 
     def stored_mean(values: nw.Array) -> nw.Array:
-        # It is the mean of the stored values that is rounded, so the pads count with their zero point.
-        exact = np.int32 if int(divisor.max()) < 2**15 else np.int64
-        return rounding_divide(pooled(values.astype(exact), np.add, 0) + (divisor - inside) * x.zero_point, divisor)
+        return rounding_divide(pooled(values.astype(exact), np.add, 0) + pads, divisor)
 
     in_reals: Callable[[nw.Array], nw.Array] = {
         nw.PoolingAlgorithm.MAX: lambda values: maximum(values, -np.inf, 0),

@@ -119,7 +119,7 @@ def _write_transposed(out: Lowering, op: TransposeConvolution2dQueueDescriptor, 
             [*inputs, bias_vector(out, x, weights, _bias(layer), filters)] if _bias(layer) else inputs,
             [whole],
             "TransposeConvOptions",
-            op_version=4,  # Before that, engines may ignore the bias and the activation.
+            op_version=3 if op.fused_activation == "none" else 4,  # The first with a bias, or with an activation.
             padding=VALID if padding is None else padding,
             stride_w=op.stride_x,
             stride_h=op.stride_y,
