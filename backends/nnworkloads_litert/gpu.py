@@ -12,6 +12,7 @@ from threading import RLock
 from typing import Any
 
 import numpy as np
+from attrs import evolve
 
 import nnworkloads as nw
 from nnworkloads_litert import interpreter
@@ -43,10 +44,17 @@ class GpuBackend(nw.Backend):
 
 
 def _guarded(graph: nw.Graph) -> nw.Graph:
-    """The engine merges a padding into the pooling that reads it, and then ignores its zeros, unless it is an output."""
-    pooled = [layer.inputs[0] for layer in graph.layers if layer.operator == "Pooling2d"]
-    padded = [tensor for tensor in pooled if tensor in graph.producers and graph.producers[tensor].operator == "Pad"]
-    return nw.Graph(graph.inputs, tuple(dict.fromkeys([*graph.outputs, *padded])), graph.layers)
+    """The engine merges a padding into the pooling that reads it, and ignores its zeros. A factor of 1 parts them."""
+    one, layers = nw.Tensor("one", nw.TensorInfo.constant(np.ones(1, np.float32))), []
+    for layer in graph.layers:
+        producer = graph.producers.get(layer.inputs[0]) if layer.operator == "Pooling2d" else None
+        if producer and producer.operator in ("Pad", "Reshape", "MemCopy"):  # The last two may hide a padding.
+            product = nw.Tensor("parted", layer.inputs[0].info)
+            multiply = nw.ElementwiseBinaryQueueDescriptor(operation=nw.BinaryOperation.MUL)
+            layers.append(nw.Layer(layer.name, multiply, (layer.inputs[0], one), (product,)))
+            layer = evolve(layer, inputs=(product,))
+        layers.append(layer)
+    return evolve(graph, layers=tuple(layers))
 
 
 @cache

@@ -1,0 +1,139 @@
+"""What the adapters promise beyond their tables: honest names, precision, threads, memory and silence."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import nnworkloads as nw
+from nnworkloads_litert import threads
+
+ARMNN = pytest.param("CpuRef.armnn", marks=pytest.mark.armnn)
+NEON = pytest.param("CpuAcc.armnn", marks=pytest.mark.board)
+
+
+def dense(rows, width):
+    builder = nw.GraphBuilder()
+    x = builder.input("x", nw.TensorInfo((rows, width), "float32"))
+    weights = builder.constant(np.eye(width), "float32")
+    return builder.build({"y": builder.add(nw.FullyConnectedQueueDescriptor(), x, weights)})
+
+
+def workload(op, shape=(2, 8)):
+    return nw.workload_graph(op, nw.WorkloadInfo([nw.TensorInfo(shape, "float32")]))
+
+
+def python(program, **environment):
+    command = [sys.executable, "-c", f"import nnworkloads as nw, numpy as np\n{program}"]
+    return subprocess.run(command, capture_output=True, text=True, env={**os.environ, **environment})
+
+
+@pytest.fixture
+def backend(request):
+    if request.param == "GpuAcc.litert":
+        request.getfixturevalue("gpu")
+    return nw.get_backend(request.param)
+
+
+@pytest.mark.parametrize(
+    ("backend", "op"),
+    [
+        ("CpuAcc.xnnpack", nw.TileQueueDescriptor(multiples=(2, 2))),
+        ("GpuAcc.litert", nw.SoftmaxQueueDescriptor(beta=2.0)),
+        pytest.param("CpuAcc.armnn", nw.ElementwiseUnaryQueueDescriptor(operation="ceil"), marks=pytest.mark.board),
+    ],
+    indirect=["backend"],
+)
+def test_what_only_an_engines_other_kernels_run_does_not_compile(backend, op):
+    with pytest.raises(nw.BackendError):
+        backend.compile(workload(op), nw.Options())
+
+
+@pytest.mark.parametrize("backend", ["CpuAcc.xnnpack", "GpuAcc.litert", ARMNN, NEON], indirect=True)
+def test_float32_keeps_all_its_bits(backend):
+    x = np.float32(1 + np.arange(64).reshape(4, 16) * 2.0**-20)
+    np.testing.assert_array_equal(backend.compile(dense(4, 16), nw.Options())(x)[0], x)
+
+
+@pytest.mark.parametrize(
+    ("backend", "compiles"),
+    [("CpuAcc.xnnpack", 300), ("GpuAcc.litert", 40), pytest.param("CpuRef.armnn", 300, marks=pytest.mark.armnn)],
+    indirect=["backend"],
+)
+def test_dropping_an_executable_frees_its_weights_and_threads(backend, compiles):
+    def held_after(count):
+        for _ in range(count):
+            backend.compile(graph, nw.Options(threads=2))(np.zeros((1, 512), np.float32))
+        pages = int(Path("/proc/self/statm").read_text().split()[1])
+        return np.array([pages * os.sysconf("SC_PAGESIZE"), *(len(os.listdir(f"/proc/self/{k}")) for k in ("task", "fd"))])
+
+    graph = dense(1, 512)  # A mebibyte of weights.
+    before = held_after(10)
+    memory, tasks, descriptors = held_after(compiles) - before
+    assert memory < compiles * 2**20 / 4
+    assert max(tasks, descriptors) <= 0
+
+
+def test_threads_follow_the_work_and_the_cores(monkeypatch):
+    monkeypatch.setattr(threads, "usable_cores", lambda: 8)
+    small, medium, large = (threads.best_threads(dense(rows, 64)) for rows in (1, 256, 2**16))
+    assert small == 1 < medium < large == 8
+
+
+def test_threads_respect_the_affinity():
+    program = "import os; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])\n"
+    assert python(program + "from nnworkloads_litert import threads; print(threads.usable_cores())").stdout == "1\n"
+
+
+def test_a_quantised_softmax_on_xnnpack_says_that_it_runs_in_float():
+    x, y = (nw.TensorInfo((2, 8), "int8", scale=scale, zero_point=-128) for scale in (0.1, 1 / 256))
+    graph = nw.workload_graph(nw.SoftmaxQueueDescriptor(), nw.WorkloadInfo([x], [y]))
+    (place,) = nw.compile(graph, "CpuAcc.xnnpack").placement
+    assert "Dequantize, Softmax, Quantize" in place.remark
+
+
+def test_with_no_vulkan_device_the_gpu_is_unavailable_and_says_what_to_do():
+    child = python("print(*(s.reason for s in nw.backends() if s.id == 'GpuAcc.litert'))", VK_DRIVER_FILES=os.devnull)
+    assert (child.returncode, child.stderr) == (0, "")
+    assert "no Vulkan device" in child.stdout
+    assert "VK_DRIVER_FILES" in child.stdout
+
+
+@pytest.mark.parametrize("verbose", ["", "1"])
+def test_the_gpus_log_reaches_standard_error_only_on_request(gpu, verbose):
+    program = "print(nw.dispatch(nw.SoftmaxQueueDescriptor(), [np.zeros((1, 2), 'f')], ['GpuAcc'])[0])"
+    child = python(program, NNWORKLOADS_VERBOSE=verbose)
+    assert child.stdout == "[[0.5 0.5]]\n"
+    assert "Selected adapter" in child.stderr if verbose else child.stderr == ""
+
+
+def test_tflite_runtime_serves_where_litert_is_absent(tmp_path):
+    """LiteRT's interpreter stands in for it, behind the older constructor."""
+    (tmp_path / "tflite_runtime").mkdir()
+    (tmp_path / "tflite_runtime" / "__init__.py").write_text("__version__ = '2.14.0'")
+    (tmp_path / "tflite_runtime" / "interpreter.py").write_text("from __main__ import Interpreter, OpResolverType")
+    program = """if True:
+        import sys
+        from ai_edge_litert.interpreter import Interpreter as Real, OpResolverType
+        def Interpreter(model_content, num_threads, experimental_op_resolver_type):
+            return Real(None, model_content, None, num_threads, experimental_op_resolver_type)
+        del sys.modules["ai_edge_litert.interpreter"]
+        sys.modules["ai_edge_litert"] = None
+        print(nw.get_backend("CpuAcc").start(), *nw.dispatch(nw.SoftmaxQueueDescriptor(), [np.zeros(2, "f")], "CpuAcc"))
+    """
+    assert python(program, PYTHONPATH=str(tmp_path)).stdout == "XNNPACK in TensorFlow Lite 2.14.0 [0.5 0.5]\n"
+
+
+@pytest.mark.armnn
+def test_neon_is_unavailable_on_another_processor():
+    with pytest.raises(nw.BackendError, match="NEON"):
+        nw.get_backend("CpuAcc.armnn")
+
+
+@pytest.mark.board
+def test_arm_nns_gpu_is_unavailable_without_opencl():
+    with pytest.raises(nw.BackendError, match="no OpenCL platform"):
+        nw.get_backend("GpuAcc.armnn")
