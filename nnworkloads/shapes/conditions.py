@@ -17,7 +17,7 @@ from nnworkloads.shapes.algebra import intervals, operations
 from nnworkloads.shapes.algebra.expressions import Atom, Expr
 from nnworkloads.shapes.algebra.intervals import Interval, Ranges
 from nnworkloads.shapes.algebra.notation import show, show_set, show_sides
-from nnworkloads.shapes.dims import Dim, Size, UnknownSizeError, combine, from_expr, symbols, to_expr
+from nnworkloads.shapes.dims import Dim, Size, SizeLike, UnknownSizeError, combine, from_expr, symbols, to_expr
 
 
 class Condition(ABC):
@@ -46,6 +46,8 @@ class Condition(ABC):
             return self.evaluate(sizes)
         except KeyError as missing:
             raise InvalidArgumentError(f"the condition {self} needs a size for {missing}") from None
+        except TypeError as error:
+            raise InvalidArgumentError(f"the condition {self} needs integer sizes: {error}") from None
 
     def substitute(self, mapping: Mapping[str, Size]) -> Truth:
         used = {key: to_expr(mapping[key]) for key in self.symbols if key in mapping}
@@ -226,17 +228,17 @@ def _order(condition: Condition) -> list[tuple[int, str, str]]:
     return [(-sum(1 for _ in leaf.expr.atoms()), leaf.expr.spelling, str(leaf.values)) for leaf in condition.leaves()]
 
 
-def equal(a: Size, b: Size) -> Truth:
-    if isinstance(a, Dim) or isinstance(b, Dim):
-        left, right = to_expr(a), to_expr(b)
-        return left == right or among(ex.subtract(left, right), ((0, 0),))
-    return bool(a == b)
+def equal(a: SizeLike, b: SizeLike) -> Truth:
+    if type(a) is int and type(b) is int:
+        return a == b
+    left, right = to_expr(a), to_expr(b)
+    return left == right or among(ex.subtract(left, right), ((0, 0),))
 
 
-def at_most(a: Size, b: Size) -> Truth:
-    if isinstance(a, Dim) or isinstance(b, Dim):
-        return among(ex.subtract(to_expr(b), to_expr(a)), ((0, None),))
-    return bool(a <= b)
+def at_most(a: SizeLike, b: SizeLike) -> Truth:
+    if type(a) is int and type(b) is int:
+        return a <= b
+    return among(ex.subtract(to_expr(b), to_expr(a)), ((0, None),))
 
 
 def any_of(*truths: Truth) -> Truth:

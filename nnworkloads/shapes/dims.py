@@ -149,8 +149,25 @@ class UnknownSizeError(InvalidArgumentError, TypeError):
     """A dynamic size, or a condition on one, was used where only a known value will do."""
 
 
+class _NotASizeError(InvalidArgumentError, TypeError):
+    pass
+
+
 Size = int | Dim
 Shape = tuple[Size, ...]
+SizeLike = Size | str | None
+
+
+def as_size(size: SizeLike) -> Size:
+    """An int, or the dim that a name or None stands for."""
+    if type(size) is int or isinstance(size, Dim):
+        return size
+    if size is None or isinstance(size, str):
+        return Dim(size)
+    try:
+        return operator.index(size)
+    except TypeError:
+        raise _NotASizeError(f"a size is an int, a name, a Dim or None, not {size!r}") from None
 
 
 def _symbol(key: str, lo: int | None, hi: int | None, *, named: bool) -> Expr:
@@ -175,10 +192,10 @@ def is_bare(size: Size) -> bool:
     return isinstance(size, Dim) and size._bare
 
 
-def to_expr(size: Size) -> Expr:
+def to_expr(size: SizeLike) -> Expr:
     """The algebra's view of a size. A bare unnamed dim is a new symbol each time, as it may be any size each time."""
-    if not isinstance(size, Dim):
-        return ex.constant(operator.index(size))
+    if not isinstance(size := as_size(size), Dim):
+        return ex.constant(size)
     if size._bare:
         return ex.symbol(f"{_BARE}{next(_strangers)}", size.expr.interval, named=False, declared=size.declared)
     return size.expr
@@ -194,41 +211,41 @@ def combine(op: Callable[[Expr, Expr], Expr], a: Size, b: Size) -> Size:
     return anonymous(result) if is_bare(a) or is_bare(b) else result
 
 
-def is_static(size: Size) -> bool:
-    return not isinstance(size, Dim)
+def is_static(size: SizeLike) -> bool:
+    return not is_dynamic(size)
 
 
-def is_dynamic(size: Size) -> bool:
-    return isinstance(size, Dim)
+def is_dynamic(size: SizeLike) -> bool:
+    return isinstance(as_size(size), Dim)
 
 
-def is_named(size: Size) -> bool:
-    return isinstance(size, Dim) and size.is_named
+def is_named(size: SizeLike) -> bool:
+    return dim_name(size) is not None
 
 
-def is_unnamed(size: Size) -> bool:
-    return isinstance(size, Dim) and size.is_unnamed
+def is_unnamed(size: SizeLike) -> bool:
+    return isinstance(dim := as_size(size), Dim) and dim.is_unnamed
 
 
-def static_value(size: Size) -> int | None:
-    return None if isinstance(size, Dim) else size
+def static_value(size: SizeLike) -> int | None:
+    return None if isinstance(value := as_size(size), Dim) else value
 
 
-def dim_name(size: Size) -> str | None:
-    return size.name if isinstance(size, Dim) else None
+def dim_name(size: SizeLike) -> str | None:
+    return dim.name if isinstance(dim := as_size(size), Dim) else None
 
 
-def bounds(size: Size) -> tuple[int, int | None]:
+def bounds(size: SizeLike) -> tuple[int, int | None]:
     """The least and the greatest value, or None if there is no greatest."""
-    return (size.min, size.max) if isinstance(size, Dim) else (size, size)
+    return (size.min, size.max) if isinstance(size := as_size(size), Dim) else (size, size)
 
 
-def minimum(a: Size, b: Size) -> Size:
-    return combine(operations.minimum, a, b) if isinstance(a, Dim) or isinstance(b, Dim) else min(a, b)
+def minimum(a: SizeLike, b: SizeLike) -> Size:
+    return min(a, b) if type(a) is int and type(b) is int else combine(operations.minimum, as_size(a), as_size(b))
 
 
-def maximum(a: Size, b: Size) -> Size:
-    return combine(operations.maximum, a, b) if isinstance(a, Dim) or isinstance(b, Dim) else max(a, b)
+def maximum(a: SizeLike, b: SizeLike) -> Size:
+    return max(a, b) if type(a) is int and type(b) is int else combine(operations.maximum, as_size(a), as_size(b))
 
 
 def ceil_div(a: Size, b: Size) -> Size:
@@ -252,8 +269,8 @@ def substitute(size: Size, mapping: Mapping[str, Size]) -> Size:
         return size
     try:
         return operations.evaluate(size.expr, mapping)  # type: ignore[arg-type]
-    except (KeyError, UnknownSizeError):
-        used = {key: mapping[key] for key in symbols(size) if key in mapping}
+    except (KeyError, TypeError):  # Some dims stay, or become other dims.
+        used = {key: as_size(mapping[key]) for key in symbols(size) if key in mapping}
     if not used:
         return size
     result = from_expr(operations.substitute(size.expr, {key: to_expr(value) for key, value in used.items()}))

@@ -14,6 +14,8 @@ a, b, c, h = map(Dim, "abch")
     [
         (3, True, False, False, 3, None),
         (Dim("batch"), False, True, False, None, "batch"),
+        ("batch", False, True, False, None, "batch"),
+        (None, False, False, True, None, None),
         (Dim(), False, False, True, None, None),
         (Dim.at("x[0]"), False, False, True, None, None),
         (2 * a, False, False, False, None, None),
@@ -93,6 +95,14 @@ def test_a_constant_result_is_an_int():
 def test_nothing_is_guessed(guess):
     with pytest.raises(nw.InvalidArgumentError, match="size"):
         guess()
+
+
+@pytest.mark.parametrize(
+    "use", [lambda: equal(a, 2.5), lambda: substitute(a, {"a": 2.5}), lambda: equal(a, 2).holds({"a": 2.5})]
+)
+def test_a_float_is_no_size(use):
+    with pytest.raises(nw.InvalidArgumentError, match="size"):
+        use()
 
 
 def test_division_by_zero_is_refused():

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from functools import reduce
+from operator import index
 
 from nnworkloads.shapes.algebra import intervals
 from nnworkloads.shapes.algebra.expressions import (
@@ -85,7 +86,7 @@ def evaluate(expr: Expr, sizes: Mapping[str, int]) -> int:
     for monomial, value in expr.terms:
         for atom in monomial:
             if isinstance(atom, Symbol):
-                value *= int(sizes[atom.key])
+                value *= index(sizes[atom.key])
             else:
                 value *= reduce(_OPERATIONS[atom.op][1], [evaluate(arg, sizes) for arg in atom.args])
         total += value
