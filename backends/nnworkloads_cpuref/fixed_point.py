@@ -20,11 +20,6 @@ def wide(x: ArrayLike) -> nw.Array:
     return np.asarray(x, np.int64)
 
 
-def doubling_high_multiply(a: ArrayLike, b: ArrayLike) -> nw.Array:
-    """The product of two Q0.31 numbers, with ties rounded up."""
-    return np.asarray(np.minimum((wide(a) * wide(b) + 2**30) >> 31, INT32_MAX))
-
-
 def rounding_shift_right(x: ArrayLike, bits: ArrayLike) -> nw.Array:
     """`x / 2**bits`, with ties rounded away from zero."""
     x, bits = wide(x), wide(bits)
@@ -64,12 +59,15 @@ class Multiplier(NamedTuple):
     def times(self, x: ArrayLike) -> nw.Array:
         """`MultiplyByQuantizedMultiplier` of 32-bit values, which rounds twice. It saturates where C would overflow."""
         x = saturating_shift_left(x, np.clip(self.shift, 0, 31)) if self.shift.max(initial=0) > 0 else x
-        return rounding_shift_right((wide(x) * self.mantissa + 2**30) >> 31, np.maximum(-self.shift, 0))
-
-    def times_rounding_once(self, x: ArrayLike) -> nw.Array:
-        """The product with ties rounded up, as in the kernels that TFLite builds with single rounding."""
-        bits = np.maximum(31 - self.shift, 1)
-        return np.asarray((wide(x) * self.mantissa + (1 << (bits - 1))) >> bits)
+        bits = np.minimum(np.maximum(-self.shift, 0), 32)
+        product = np.asarray(np.multiply(x, self.mantissa, dtype=np.int64))
+        # One shift does both: the second rounding adds its half, less one unit below zero, 31 bits further up.
+        below_zero = product >> 63
+        below_zero &= (bits > 0) * -(2**31)
+        product += below_zero
+        product += (((1 << bits) >> 1) << 31) + 2**30
+        product >>= bits + 31
+        return product
 
     def times_wide(self, x: ArrayLike) -> nw.Array:
         """`MultiplyByQuantizedMultiplier` of 64-bit accumulators, which keeps 16 bits of the mantissa."""

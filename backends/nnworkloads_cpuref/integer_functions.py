@@ -30,7 +30,9 @@ def _times(a: Any, b: Any) -> Any:
 
 
 def bit_length(x: _Ints) -> _Ints:
-    return x.bit_length() if isinstance(x, int) else wide(np.frexp(x)[1])
+    if isinstance(x, int):
+        return x.bit_length()
+    return wide(np.frexp(x)[1])
 
 
 def _one_over_one_plus(x: _Ints) -> _Ints:
@@ -139,7 +141,7 @@ def sigmoid_int16(x: nw.Array, scale: float) -> nw.Array:
     """From a symmetric 16-bit input to steps of 2**-15."""
     steps, value = _sigmoid_magnitude(x, scale, (0,), 9)
     value = np.where(np.abs(steps) >> 9 >= 255, 0x7FFF << 10, value)
-    return np.where(steps >= 0, value + 2**9, 2**25 - value + 2**9 - 1) >> 10
+    return wide(np.where(steps >= 0, value + 2**9, 2**25 - value + 2**9 - 1) >> 10)
 
 
 def tanh_int16(x: nw.Array, scale: float) -> nw.Array:

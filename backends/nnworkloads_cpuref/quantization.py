@@ -43,14 +43,17 @@ def quantize(real: ArrayLike, info: nw.TensorInfo, rounding: Function = round_ha
     real = real if real.dtype == np.float64 else real.astype(np.float32, copy=False)
     with np.errstate(all="ignore"):
         steps = rounding(real / scales.astype(real.dtype))
-    steps = np.where(np.isnan(steps), 0, steps).astype(real.dtype if info.dtype.numpy.itemsize <= 2 else np.float64)
-    return saturate(steps + zero_points.astype(steps.dtype), info)
+    steps = np.asarray(steps, real.dtype if info.dtype.numpy.itemsize <= 2 else np.float64)
+    np.copyto(steps, 0, where=np.isnan(steps))
+    steps += zero_points.astype(steps.dtype)
+    return saturate(steps, info)
 
 
 def saturate(values: nw.Array, info: nw.TensorInfo, bounds: tuple[float, float] | None = None) -> nw.Array:
     """The values in the tensor's integer type, held to `bounds` or else to the type's range."""
     low, high = bounds or info.dtype.range
-    return np.asarray(np.minimum(np.maximum(values, low), high)).astype(info.dtype.numpy, copy=False)
+    held = np.asarray(np.maximum(values, low))
+    return np.asarray(np.minimum(held, high, out=held)).astype(info.dtype.numpy, copy=False)
 
 
 def activation_range(activation: nw.FusedActivation, info: nw.TensorInfo) -> tuple[Any, Any]:

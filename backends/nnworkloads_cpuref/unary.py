@@ -3,9 +3,11 @@
 import numpy as np
 
 import nnworkloads as nw
-from nnworkloads_cpuref.fixed_point import Multiplier, round_half_away, wide
+from nnworkloads_cpuref.fixed_point import Multiplier, round_half_away
 from nnworkloads_cpuref.integer_functions import interpolated
 from nnworkloads_cpuref.quantization import Function, dequantize, in_float, saturate, tabulated
+
+BYTES = frozenset({nw.DataType.QASYMM_U8, nw.DataType.QASYMM_S8, nw.DataType.QSYMM_S8})
 
 
 def ratio(source: nw.TensorInfo, target: nw.TensorInfo, factor: float = 1) -> Multiplier:
@@ -13,7 +15,7 @@ def ratio(source: nw.TensorInfo, target: nw.TensorInfo, factor: float = 1) -> Mu
 
 
 def centred(x: nw.Array, info: nw.TensorInfo) -> nw.Array:
-    return wide(x) - info.zero_point
+    return np.asarray(np.subtract(x, info.zero_point, dtype=np.int64))
 
 
 def is_symmetric_int16(*infos: nw.TensorInfo) -> bool:

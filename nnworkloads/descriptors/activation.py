@@ -105,9 +105,11 @@ class ActivationQueueDescriptor(QueueDescriptor):
             need.warn(not b > a, Code.PARAMETER, message, b, a, hint="swap them")
         elif function in _DEFAULTS:
             finite(need, a=a, b=b)
-            need.that(function != "celu" or a != 0, Code.PARAMETER, "celu divides by a, so a cannot be 0")
+        if function is ActivationFunction.CELU:
+            need.that(a != 0, Code.PARAMETER, "celu divides by a, so a cannot be 0")
+        elif function is ActivationFunction.TANH:
             message = "a * tanh(b * x) is always 0 with a={}, b={}"
-            need.warn(function != "tanh" or a * b != 0, Code.PARAMETER, message, a, b, hint="set both to 1")
+            need.warn(a * b != 0, Code.PARAMETER, message, a, b, hint="set both to 1")
         need.per_tensor(x)
         if function is ActivationFunction.SIGMOID or (function is ActivationFunction.TANH and a == 1):
             return unit_output(need, x, x.shape, signed=function is ActivationFunction.TANH)

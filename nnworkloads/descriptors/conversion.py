@@ -43,7 +43,7 @@ class _Conversion(QueueDescriptor):
         declared = need.declared[0] if need.declared else None
         if not isinstance(self.quantization, Quantization | None):
             need.abandon(Code.PARAMETER, "quantization must be a Quantization, not {!r}", self.quantization)
-        dtype = self.output_type or (declared and declared.dtype)
+        dtype = self.output_type or (declared.dtype if declared else None)
         if dtype is None:
             need.abandon(Code.PARAMETER, "the output's type is unknown", hint="give output_type, or declare the output")
         if self.quantization is None:
@@ -53,8 +53,8 @@ class _Conversion(QueueDescriptor):
         check_quantization(need, target, self.quantization)
         if declared and declared.quantization != self.quantization:
             message = "it is declared with {actual}, and the descriptor says {expected}"
-            details = {"tensor": declared, "expected": self.quantization, "actual": declared.quantization}
-            need.that(False, Code.QUANTIZATION_MISMATCH, message, **details)
+            expected, actual = self.quantization, declared.quantization
+            need.that(False, Code.QUANTIZATION_MISMATCH, message, tensor=declared, expected=expected, actual=actual)
         return target
 
 

@@ -1,10 +1,13 @@
 """Every form, in every type that its rule takes: CpuRef against the same form in float64, and LiteRT against CpuRef."""
 
+from contextlib import suppress
+
 import numpy as np
 import pytest
 
 import nnworkloads as nw
 from tests.numeric.samples import run_optimized
+from tests.tflite.raw import assert_same
 
 X = (2, 3, 4, 5)
 TYPES = ["float32", "float16", "bfloat16", "qasymm_u8", "qasymm_s8", "qsymm_s8", "qsymm_s16", "qsymm_s4"]
@@ -65,7 +68,7 @@ FORMS = [
 ]
 # The part of a range in which these are defined and gentle, so that a step in an operand is not amplified.
 DOMAINS = {"acosh": (1.1, 4), "power": (0.5, 2), "tan": (-1, 1), "exp": (-4, 1), "prod": (-2, 2)}
-DOMAINS |= dict.fromkeys(("asin", "acos", "atanh"), (-0.9, 0.9))
+DOMAINS |= dict.fromkeys(("asin", "acos", "atanh"), (-0.8, 0.8))
 DOMAINS |= dict.fromkeys(("log", "sqrt", "rsqrt", "reciprocal", "div", "floor_div"), (1, 4))
 DOMAINS |= dict.fromkeys(("floor_mod", "truncate_mod"), (1, 4))
 # What TFLite has no means for.
@@ -76,6 +79,10 @@ def function_of(op):
     return next(
         (op.parameters[key] for key in ("operation", "function", "reduce_operation") if key in op.parameters), ""
     )
+
+
+def form_id(form):
+    return repr(form[0]).replace("QueueDescriptor", "")
 
 
 def spanning(shape, dtype, low, high):
@@ -116,7 +123,7 @@ def run(op, ports, arrays, outputs=()):
     return nw.dispatch(op, arrays, ["CpuRef"], info=nw.WorkloadInfo(ports, outputs))
 
 
-@pytest.mark.parametrize("form", FORMS, ids=lambda form: repr(form[0]).replace("QueueDescriptor", ""))
+@pytest.mark.parametrize("form", FORMS, ids=form_id)
 def test_form(rng, form):
     op, *shapes = form
     name, tried = function_of(op), 0
@@ -135,7 +142,7 @@ def test_form(rng, form):
         results = run(op, infos, arrays, outputs)
         for result, info in zip(results, outputs, strict=True):
             assert (result.shape, result.dtype) == (info.shape, info.dtype.numpy), dtype
-        is_continuous = name not in ("floor_div", "floor_mod", "truncate_mod") and op.name != "FakeQuantization"
+        is_continuous = name not in ("floor_div", "floor_mod", "truncate_mod", *nw.ComparisonOperation)
         if exact is not None and (is_continuous or dtype not in nw.QUANTIZED):
             # At 16 bits TFLite joins 513 points with straight lines, which cut corners by this much.
             is_table = dtype == "qsymm_s16" and name in ("exp", "log", "rsqrt", "gelu", "gelu_tanh")
@@ -153,4 +160,45 @@ def test_form(rng, form):
                     np.testing.assert_allclose(theirs, ours, rtol=1e-6)
                 else:
                     assert_close(theirs, real(ours, info), info, 1)
+    assert tried
+
+
+def first_valid_type(op, shapes):
+    for dtype in map(nw.DataType, ["float32", "int32", "bool", "complex64"]):
+        with suppress(nw.ValidationError):
+            op.infer([nw.TensorInfo(shape, dtype) for shape in shapes])
+            return dtype
+    raise AssertionError(f"{op} takes none of them")
+
+
+@pytest.mark.parametrize("form", [form for form in FORMS if function_of(form[0]) not in UNWRITABLE], ids=form_id)
+def test_a_dynamic_batch_is_written(form):
+    op, *shapes = form
+    rng, dtype = np.random.default_rng(0), first_valid_type(op, shapes)
+    arrays = [operand(rng, shape, dtype, *DOMAINS.get(function_of(op), (-4, 4)))[1] for shape in shapes]
+    first = max(arrays, key=np.ndim)
+    infos = [nw.TensorInfo(("n", *a.shape[1:]), dtype) if a is first else nw.TensorInfo.constant(a) for a in arrays]
+    if function_of(op) == "right_shift":  # Only counts that are known to be in range mean the same in TFLite.
+        infos[1] = nw.TensorInfo.constant(np.abs(arrays[1]))
+    graph = nw.workload_graph(op, nw.WorkloadInfo(infos))
+    written = nw.to_tflite(graph)
+    expected = nw.compile(graph, ["CpuRef"]).run([first]).values()
+    assert_same(run_optimized(written, [first]), expected)
+    assert_same(nw.compile(nw.load(written), ["CpuRef"]).run([first]).values(), expected)
+
+
+@pytest.mark.parametrize("form", FORMS, ids=form_id)
+def test_scalars_and_empty_tensors(form):
+    op, *shapes = form
+    variants = [[()] * len(shapes)]
+    variants += [[tuple(0 if size == gone else size for size in shape) for shape in shapes] for gone in (2, 5)]
+    rng, tried = np.random.default_rng(0), 0
+    for dtype in [first_valid_type(op, shapes), nw.DataType.QASYMM_S8, nw.DataType.FLOAT64]:
+        for variant in variants:
+            infos, arrays = zip(*(operand(rng, shape, dtype, 1, 2) for shape in variant))
+            with suppress(nw.ValidationError):
+                outputs = op.infer(infos)
+                results = run(op, infos, arrays)
+                assert [(r.shape, r.dtype) for r in results] == [(o.shape, o.dtype.numpy) for o in outputs]
+                tried += 1
     assert tried

@@ -106,7 +106,7 @@ def _as_tflite(op: nw.ActivationQueueDescriptor, source: nw.TensorInfo, target: 
     """The quantised kernel, where TFLite's is not just a table of the real function."""
     name = op.function
     if name in ("relu", "bounded_relu"):
-        multiplier, (low, high) = ratio(source, target), wide(quantize(np.float32(_bounds(op)), target))
+        multiplier, (low, high) = ratio(source, target), wide(quantize(np.array(_bounds(op), np.float32), target))
         low, high = low - target.zero_point, high - target.zero_point
         return from_steps(lambda x: _clamp(multiplier.times(x), low, high), source, target)
     if name == "leaky_relu":

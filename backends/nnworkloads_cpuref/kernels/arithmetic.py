@@ -5,9 +5,10 @@ from collections.abc import Callable
 import numpy as np
 
 import nnworkloads as nw
+from nnworkloads_cpuref.blocks import by_elements
 from nnworkloads_cpuref.fixed_point import Multiplier, truncating_divide
 from nnworkloads_cpuref.integer_functions import bit_length, reciprocal
-from nnworkloads_cpuref.quantization import Function, activation_range, in_float, saturate
+from nnworkloads_cpuref.quantization import Function, activation_range, in_float, saturate, tabulated
 from nnworkloads_cpuref.table import kernel
 from nnworkloads_cpuref.unary import centred, ratio
 
@@ -64,32 +65,40 @@ def _on_a_common_scale(name: str, a: Info, b: Info, result: Info) -> Function:
     degree = 2 if name == "sq_diff" else 1
     bits = 15 if a.dtype.numpy.itemsize == 2 else 20 if degree == 1 else 7
     common = 2 * max(a.scale, b.scale)
-    left, right = Multiplier.of(a.scale / common), Multiplier.of(b.scale / common)
     back = Multiplier.of((common / 2**bits) ** degree / result.scale)
-    return lambda x, y: back.times(_ON_REALS[name](left.times(x << bits), right.times(y << bits)))
+
+    def rescaled(info: Info) -> Function:
+        multiplier = Multiplier.of(info.scale / common)
+        return tabulated(lambda x: multiplier.times(centred(x, info) << bits), info)
+
+    left, right = rescaled(a), rescaled(b)
+    return lambda x, y: back.times(_ON_REALS[name](left(x), right(y)))
 
 
 def _product(name: str, a: Info, b: Info, result: Info) -> Function:
     multiplier = ratio(a, result, b.scale)
-    return lambda x, y: multiplier.times(x * y)
+    return lambda x, y: multiplier.times(centred(x, a) * centred(y, b))
 
 
 def _quotient(name: str, a: Info, b: Info, result: Info) -> Function:
     """TFLite shifts by more than 31 bits, and gets any result, where the quotient is near zero. This does not."""
     back = Multiplier.of(a.scale / (b.scale * result.scale))
+    lengths = bit_length(np.arange(256**a.dtype.numpy.itemsize))
+    inverse = tabulated(lambda y: reciprocal(np.maximum(np.abs(centred(y, b)), 1))[0], b)
 
-    def steps(x: nw.Array, y: nw.Array) -> nw.Array:
-        inverse, exponent = reciprocal(np.maximum(np.abs(y), 1))
-        x = np.where(y < 0, -x, x)
-        room = np.where(x < 0, 32 - bit_length(2 * np.abs(x) - 1), 31 - bit_length(x))
-        quotient = Multiplier(inverse, room).times(x)
-        rescale = Multiplier(back.mantissa, np.maximum(back.shift - exponent - room, -62))
-        return np.where(y == 0, np.sign(x) << 20, rescale.times(quotient))
+    def steps(x: nw.Array, stored: nw.Array) -> nw.Array:
+        x, y = centred(x, a), centred(stored, b)
+        if not y.all():  # An infinite quotient saturates.
+            return np.where(y == 0, np.sign(x) << 20, steps(x + a.zero_point, np.where(y == 0, stored ^ 1, stored)))
+        x *= np.sign(y)
+        room = 31 - lengths.take(x ^ (x >> 63))
+        quotient = ((x << room) * inverse(stored) + 2**30) >> 31
+        return Multiplier(back.mantissa, back.shift + 1 - lengths.take(np.abs(y)) - room).times(quotient)
 
     return steps
 
 
-# TFLite's integer kernels, on distances from the zero points.
+# TFLite's integer kernels, from stored values to the distance from the result's zero point.
 _IN_FIXED_POINT: dict[str, Callable[[str, Info, Info, Info], Function]] = {
     "add": _on_a_common_scale,
     "sub": _on_a_common_scale,
@@ -99,13 +108,16 @@ _IN_FIXED_POINT: dict[str, Callable[[str, Info, Info, Info], Function]] = {
 }
 
 
-def _from_steps(steps: Function, a: Info, b: Info, result: Info) -> Function:
-    return lambda x, y: saturate(steps(centred(x, a), centred(y, b)) + result.zero_point, result)
+def _stored(steps: Function, result: Info) -> Function:
+    return lambda x, y: saturate(steps(x, y) + result.zero_point, result)
 
 
 def _tabulated(function: Function, result: Info) -> Function:
-    """A function of two 8-bit tensors as one look-up."""
-    if result.dtype.numpy.itemsize > 1 or (result.is_static and result.nbytes < _WORTH_A_TABLE):
+    """A quantised function made quick: at 8 bits it is one look-up."""
+    if result.is_static and result.nbytes < _WORTH_A_TABLE:
+        return function
+    function = by_elements(function, result.dtype.numpy)
+    if result.dtype.numpy.itemsize > 1:
         return function
     values = np.arange(256, dtype=np.uint8).view(result.dtype.numpy)
     with np.errstate(all="ignore"):
@@ -145,8 +157,8 @@ def _binary(op: nw.ElementwiseBinaryQueueDescriptor, layer: nw.Layer) -> nw.Kern
     elif result.dtype is nw.DataType.COMPLEX64:
         function = _ON_REALS[name]
     elif quantized and name in _IN_FIXED_POINT and (name != "sq_diff" or result.dtype.numpy.itemsize == 1):
-        function = _from_steps(_IN_FIXED_POINT[name](name, a, b, result), a, b, result)
-    elif name in ("maximum", "minimum") and a.quantization == b.quantization == result.quantization:
+        function = _stored(_IN_FIXED_POINT[name](name, a, b, result), result)
+    elif quantized and name in ("maximum", "minimum") and a.quantization == b.quantization == result.quantization:
         function, quantized = _ON_REALS[name], False
     else:
         function = in_float(_ON_REALS[name], [a, b], result)
@@ -155,7 +167,7 @@ def _binary(op: nw.ElementwiseBinaryQueueDescriptor, layer: nw.Layer) -> nw.Kern
 
 
 def _leak(x: nw.Array, alpha: nw.Array) -> nw.Array:
-    return np.where(x >= 0, x, x * alpha)
+    return np.asarray(np.maximum(x, x.dtype.type(0)) + np.minimum(x, x.dtype.type(0)) * alpha)
 
 
 @kernel(nw.PreluQueueDescriptor)
@@ -166,6 +178,7 @@ def _prelu(op: nw.PreluQueueDescriptor, layer: nw.Layer) -> nw.Kernel:
     positive, negative = ratio(source, result), ratio(source, result, slope.scale)
 
     def steps(x: nw.Array, alpha: nw.Array) -> nw.Array:
-        return np.where(x >= 0, positive.times(x), negative.times(x * alpha))
+        x, alpha = centred(x, source), centred(alpha, slope)
+        return positive.times(np.maximum(x, 0)) + negative.times(np.minimum(x, 0) * alpha)
 
-    return _tabulated(_from_steps(steps, source, slope, result), result)
+    return _tabulated(_stored(steps, result), result)

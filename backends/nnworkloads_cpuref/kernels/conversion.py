@@ -36,6 +36,8 @@ def _dequantize(op: nw.DequantizeQueueDescriptor, layer: nw.Layer) -> nw.Kernel:
 def _truncate(x: nw.Array, dtype: nw.DataType) -> nw.Array:
     """Floats as integers. The greatest 64-bit integers are not floats, so the top is set apart."""
     low, high = dtype.range
+    if low <= float(x.min(initial=0)) <= float(x.max(initial=0)) <= high:
+        return x.astype(dtype.numpy)
     x = x.astype(np.float64)
     result = np.where(np.isnan(x), 0, np.clip(x, low, np.nextafter(float(high + 1), 0))).astype(dtype.numpy)
     return np.where(x >= float(high + 1), dtype.numpy.type(high), result) if high >= 2**53 else result

@@ -8,7 +8,7 @@ from nnworkloads_cpuref.fixed_point import Multiplier
 from nnworkloads_cpuref.integer_functions import inverse_sqrt
 from nnworkloads_cpuref.quantization import Function, dequantize, quantize, tabulated
 from nnworkloads_cpuref.table import kernel
-from nnworkloads_cpuref.unary import absolute, centred, from_real, from_steps, from_table, like_libm
+from nnworkloads_cpuref.unary import BYTES, absolute, centred, from_real, from_steps, from_table, like_libm
 
 _UNARY: dict[str, Function] = {
     "exp": np.exp,
@@ -100,7 +100,7 @@ def _predicate(op: nw.ComparisonQueueDescriptor | nw.LogicalBinaryQueueDescripto
     function, infos = _OF_TWO[op.operation], [tensor.info for tensor in layer.inputs]
     if infos[0].dtype not in nw.QUANTIZED:
         return function
-    in_fixed_point = infos[0].dtype.numpy.itemsize == 1 and max(info.scale for info in infos) < 1
+    in_fixed_point = infos[0].dtype in BYTES and max(info.scale for info in infos) < 1
     left, right = (_comparable(info, in_fixed_point) for info in infos)
     return lambda a, b: function(left(a), right(b))
 

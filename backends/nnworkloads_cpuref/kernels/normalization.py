@@ -6,11 +6,12 @@ from collections.abc import Sequence
 import numpy as np
 
 import nnworkloads as nw
+from nnworkloads_cpuref.blocks import by_rows
 from nnworkloads_cpuref.fixed_point import Multiplier
 from nnworkloads_cpuref.integer_functions import inverse_sqrt
 from nnworkloads_cpuref.quantization import Function, in_float, saturate
 from nnworkloads_cpuref.table import kernel
-from nnworkloads_cpuref.unary import centred
+from nnworkloads_cpuref.unary import BYTES, centred
 
 Axes = tuple[int, ...]
 
@@ -82,19 +83,16 @@ def _l2(op: nw.L2NormalizationQueueDescriptor, layer: nw.Layer) -> nw.Kernel:
 
     def as_tflite(x: nw.Array) -> nw.Array:
         steps = centred(x, source)
-        root = inverse_sqrt(np.add.reduce(steps * steps, axis, keepdims=True))
+        root = inverse_sqrt(np.add.reduce(steps * steps, -1, keepdims=True))
         if target.dtype is nw.DataType.QASYMM_U8:
             return saturate(root.times(steps << 7) + 128, target)
         return saturate(Multiplier(root.mantissa, root.shift + 7).times(steps), target)
 
     # TFLite's integer kernel has a fixed output, and no eps: that only matters above the square of one step.
     fixed = nw.Quantization(1 / 128, 128 if target.dtype is nw.DataType.QASYMM_U8 else 0)
-    is_8bit = target.dtype in ("qasymm_u8", "qasymm_s8", "qsymm_s8")
-    return (
-        as_tflite
-        if is_8bit and target.quantization == fixed and op.eps <= source.scale**2
-        else _for_any_type(real, layer)
-    )
+    if target.dtype in BYTES and target.quantization == fixed and op.eps <= source.scale**2:
+        return by_rows(as_tflite, axis)
+    return _for_any_type(real, layer)
 
 
 def _window_sums(x: nw.Array, axes: Axes, reach: tuple[int, int]) -> nw.Array:

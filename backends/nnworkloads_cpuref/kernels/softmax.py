@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 
 import nnworkloads as nw
+from nnworkloads_cpuref.blocks import by_rows
 from nnworkloads_cpuref.fixed_point import INT32_MAX, Multiplier, rounding_shift_right, wide
 from nnworkloads_cpuref.integer_functions import (
     bit_length,
@@ -16,7 +17,7 @@ from nnworkloads_cpuref.integer_functions import (
 )
 from nnworkloads_cpuref.quantization import Function, in_float, saturate, working_type
 from nnworkloads_cpuref.table import kernel
-from nnworkloads_cpuref.unary import is_symmetric_int16
+from nnworkloads_cpuref.unary import BYTES, is_symmetric_int16
 
 Op = nw.SoftmaxQueueDescriptor | nw.LogSoftmaxQueueDescriptor
 
@@ -39,8 +40,8 @@ def _real(op: Op, source: nw.TensorInfo) -> Function:
     return run
 
 
-def _below_peak(x: nw.Array, axis: int) -> nw.Array:
-    return np.asarray(np.subtract(np.maximum.reduce(x, axis, keepdims=True), x, dtype=np.intp))
+def _below_peak(x: nw.Array) -> nw.Array:
+    return np.asarray(np.subtract(np.maximum.reduce(x, -1, keepdims=True), x, dtype=np.intp))
 
 
 def _tables(gain: float) -> tuple[nw.Array, nw.Array]:
@@ -51,15 +52,15 @@ def _tables(gain: float) -> tuple[nw.Array, nw.Array]:
     return exponents, np.where(in_range, exp_of_negative(exponents), 0)
 
 
-def _softmax_8bit(axis: int, gain: float, target: nw.TensorInfo) -> Function:
+def _softmax_8bit(gain: float, target: nw.TensorInfo) -> Function:
     powers = _tables(gain)[1]
     addends = rounding_shift_right(powers, 12)
     low, high = target.dtype.range
     fraction_bits = 31 - 8 * target.dtype.numpy.itemsize
 
     def run(x: nw.Array) -> nw.Array:
-        distances = _below_peak(x, axis)
-        sums = np.add.reduce(addends.take(distances), axis, keepdims=True)
+        distances = _below_peak(x)
+        sums = np.add.reduce(addends.take(distances), -1, keepdims=True)
         inverse, exponent = reciprocal(sums.item() if sums.size == 1 else sums)
         bits = exponent - 19 + fraction_bits
         # Both roundings at once, as nothing is negative. The sum has 19 fraction bits.
@@ -69,13 +70,13 @@ def _softmax_8bit(axis: int, gain: float, target: nw.TensorInfo) -> Function:
     return run
 
 
-def _log_softmax_8bit(axis: int, gain: float, target: nw.TensorInfo) -> Function:
+def _log_softmax_8bit(gain: float, target: nw.TensorInfo) -> Function:
     exponents, powers = _tables(gain)
     addends = rounding_shift_right(powers, 12)
 
     def run(x: nw.Array) -> nw.Array:
-        distances = _below_peak(x, axis)
-        logarithm = log_of_at_least_one(np.add.reduce(addends.take(distances), axis, keepdims=True))
+        distances = _below_peak(x)
+        logarithm = log_of_at_least_one(np.add.reduce(addends.take(distances), -1, keepdims=True))
         return saturate(rounding_shift_right(exponents.take(distances) - logarithm, 22) + target.zero_point, target)
 
     return run
@@ -90,15 +91,15 @@ def _tables_16bit() -> tuple[nw.Array, nw.Array]:
     return exp(inputs[::-1]), inverse(inputs)
 
 
-def _softmax_16bit(axis: int, gain: float) -> Function:
+def _softmax_16bit(gain: float) -> Function:
     multiplier, (powers, inverses) = Multiplier.of(gain / (10 / 65535)), _tables_16bit()
 
     def run(x: nw.Array) -> nw.Array:
-        addends = powers.take(-multiplier.times(-_below_peak(x, axis)), mode="clip")
-        sums = wide(np.add.reduce(addends, axis, keepdims=True))
+        addends = powers.take(-multiplier.times(-_below_peak(x)), mode="clip")
+        sums = wide(np.add.reduce(addends, -1, keepdims=True))
         bits = bit_length(sums)
         inverse = inverses.take(((((sums << 18) >> bits) + 1) >> 1) - 2**16, mode="clip")
-        return np.minimum((addends * inverse + (1 << (bits - 2))) >> (bits - 1), 32767).astype(np.int16)
+        return np.asarray(np.minimum((addends * inverse + (1 << (bits - 2))) >> (bits - 1), 32767), np.int16)
 
     return run
 
@@ -110,22 +111,21 @@ def _has(target: nw.TensorInfo, scale: float, zero_point: int) -> bool:
 def _as_tflite(op: Op, source: nw.TensorInfo, target: nw.TensorInfo) -> Function | None:
     """The integer kernel, if the quantisation is the one that it is written for."""
     gain, (low, high) = float(np.float32(op.beta)) * source.scale, target.dtype.range
-    is_8bit = source.dtype.numpy.itemsize == 1 and source.dtype is not nw.DataType.QSYMM_S4
+    is_8bit = source.dtype in BYTES
     if gain * 2**26 <= 1:
         return None
     if isinstance(op, nw.LogSoftmaxQueueDescriptor):
-        return _log_softmax_8bit(op.axis, gain, target) if is_8bit and _has(target, 1 / 16, high) else None
+        return _log_softmax_8bit(gain, target) if is_8bit and _has(target, 1 / 16, high) else None
     if is_8bit and _has(target, 1 / (high - low + 1), low):
-        return _softmax_8bit(op.axis, gain, target)
+        return _softmax_8bit(gain, target)
     if is_symmetric_int16(source, target) and _has(target, 2**-15, 0):
-        return _softmax_16bit(op.axis, float(np.float32(gain)))
+        return _softmax_16bit(float(np.float32(gain)))
     return None
 
 
 @kernel(nw.SoftmaxQueueDescriptor, nw.LogSoftmaxQueueDescriptor)
 def _softmax(op: Op, layer: nw.Layer) -> nw.Kernel:
     source, target = layer.inputs[0].info, layer.outputs[0].info
-    run = (source.dtype in nw.QUANTIZED and _as_tflite(op, source, target)) or in_float(
-        _real(op, source), [source], target
-    )
+    in_integers = _as_tflite(op, source, target) if source.dtype in nw.QUANTIZED else None
+    run = by_rows(in_integers, op.axis) if in_integers else in_float(_real(op, source), [source], target)
     return lambda x: run(x) if x.size else x.astype(target.dtype.numpy)

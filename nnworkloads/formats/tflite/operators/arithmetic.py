@@ -131,7 +131,7 @@ def _write_binary(out: Lowering, op: ElementwiseBinaryQueueDescriptor, layer: La
     builtin, kernels = _BINARY.get(name, ("", FLOAT32))
     if dtype in QUANTIZED and not _scales_suit(name, a.info, b.info, output.info):
         kernels -= QUANTIZED
-    fuses = builtin in _FUSING and (dtype in kernels or dtype not in INTEGERS)
+    fuses = builtin in _FUSING and (dtype in ("int32", "int64") or dtype not in INTEGERS)
     result = output if fuses or activation is FusedActivation.NONE else out.temporary(output.info)
     if name == "truncate_mod":
         write_formula(out, [a, b], result, _truncated_remainder, types("float32 int32"))

@@ -40,8 +40,11 @@ def _other_side(x: Term) -> Term:
     return ((1 - x) * (x + 1)).call("SQRT")
 
 
-def _acosh_of(x: Term, root: Term) -> Term:
-    return (x + root).call("LOG")
+def _area(x: Term, radicand: Callable[[Term], Term]) -> Term:
+    """`log(x + sqrt(radicand(x)))`, which beyond 1e9 grows as the logarithm, with no square to overflow."""
+    near = x.call("MINIMUM", 1e9)
+    beyond = (x.call("LOG") - math.log(1e9)).call("MAXIMUM", 0)
+    return (near + radicand(near).call("SQRT")).call("LOG") + beyond
 
 
 def _erf(x: Term) -> Term:
@@ -58,8 +61,8 @@ _FORMULAS: dict[str, Callable[[Term], Term]] = {
     "atan": lambda x: x.call("ATAN2", x.ones()),
     "sinh": lambda x: x.call("TANH") * _cosh(x),
     "cosh": _cosh,
-    "asinh": lambda x: _acosh_of(abs(x), (x * x + 1).call("SQRT")) * x.call("SIGN"),
-    "acosh": lambda x: _acosh_of(x, (x - 1).call("SQRT") * (x + 1).call("SQRT")),
+    "asinh": lambda x: _area(abs(x), lambda t: t * t + 1) * x.call("SIGN"),
+    "acosh": lambda x: _area(x, lambda t: (t - 1) * (t + 1)),
     "atanh": lambda x: ((x + 1) / (1 - x)).call("LOG") * 0.5,
     "erf": _erf,
     "is_nan": lambda x: x.test("NOT_EQUAL", x),

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import reduce
+from typing import Any
 
 import numpy as np
 
@@ -85,7 +86,7 @@ def _write_l2(out: Lowering, op: L2NormalizationQueueDescriptor, layer: Layer) -
     if in_integers or (source.rank <= 4 and math.isclose(op.eps, _L2_EPS, rel_tol=1e-6)):
         rows = x.swap_with_last(axis)
         shape = rows.info.shape
-        rows = rows if source.rank <= 4 else rows.reshape((math.prod(shape[:-1]), shape[-1]))  # type: ignore[type-var]
+        rows = rows if source.rank <= 4 else rows.reshape((math.prod(shape[:-1]), shape[-1]))
         result = (output.info if in_integers else rows.info).with_shape(rows.info.shape)
         x = rows.call("L2_NORMALIZATION", table="L2NormOptions", result=result).reshape(shape).swap_with_last(axis)
     else:
@@ -118,7 +119,7 @@ def _write_local_response(out: Lowering, op: NormalizationQueueDescriptor, layer
     def formula(x: Term) -> Term:
         is_contrast, (before, after) = op.norm_method_type == "local_contrast", op.reach
         if op.norm_channel_type == "across" and not is_contrast and before == after and x.info.rank == 4:
-            options = {"radius": after, "bias": op.k, "alpha": op.alpha, "beta": op.beta}
+            options: dict[str, Any] = {"radius": after, "bias": op.k, "alpha": op.alpha, "beta": op.beta}
             rows = x.swap_with_last(op.channel_axis(4))
             rows = rows.call("LOCAL_RESPONSE_NORMALIZATION", table="LocalResponseNormalizationOptions", **options)
             return rows.swap_with_last(op.channel_axis(4))
