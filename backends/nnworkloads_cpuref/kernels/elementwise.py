@@ -70,7 +70,8 @@ def _unary(op: nw.ElementwiseUnaryQueueDescriptor, layer: nw.Layer) -> nw.Kernel
 
 def _quantized_transcendental(name: str, source: nw.TensorInfo, target: nw.TensorInfo) -> Function:
     """As in TFLite, at zero and below the logarithm is the least output, and the inverse root the greatest."""
-    low, high = (np.float32(end - target.zero_point) * np.float32(target.scale) for end in target.dtype.range)
+    with np.errstate(over="ignore"):
+        low, high = dequantize(np.array(target.dtype.range, target.dtype.numpy), target)
     if name == "exp":
         return from_table(like_libm(np.exp), source, target)
     if name == "sqrt":  # TFLite truncates this one.
@@ -79,7 +80,7 @@ def _quantized_transcendental(name: str, source: nw.TensorInfo, target: nw.Tenso
         return from_table(lambda x: np.where(x > 0, like_libm(np.log)(x), low), source, target)
     if source.dtype.numpy.itemsize > 1:
         return from_table(lambda x: np.where(x > 0, _UNARY["rsqrt"](x), high), source, target)
-    rescale = Multiplier.of(1 / float(np.sqrt(np.float32(source.scale)) * np.float32(target.scale)) / 2**20)
+    rescale = Multiplier.of(1 / (np.sqrt(source.scale) * target.scale) / 2**20)
 
     def steps(x: nw.Array) -> nw.Array:
         root = inverse_sqrt(x)
