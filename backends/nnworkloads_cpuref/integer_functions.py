@@ -30,9 +30,8 @@ def _times(a: Any, b: Any) -> Any:
 
 
 def bit_length(x: _Ints) -> _Ints:
-    if isinstance(x, int):
-        return x.bit_length()
-    return wide(np.frexp(x)[1])
+    lengths: Any = x.bit_length() if isinstance(x, int) else wide(np.frexp(x)[1])
+    return lengths  # type: ignore[no-any-return]
 
 
 def _one_over_one_plus(x: _Ints) -> _Ints:
@@ -147,4 +146,4 @@ def sigmoid_int16(x: nw.Array, scale: float) -> nw.Array:
 def tanh_int16(x: nw.Array, scale: float) -> nw.Array:
     """From a symmetric 16-bit input to steps of 2**-15."""
     steps, value = _sigmoid_magnitude(x, scale, (0, 1), 8)
-    return np.where(steps >= 0, value - 2**23 + 2**7, 2**23 - value + 2**7 - 1) >> 8
+    return wide(np.where(steps >= 0, value - 2**23 + 2**7, 2**23 - value + 2**7 - 1) >> 8)
