@@ -21,7 +21,7 @@ _RAISED = (
 
 
 def _fixed(real: float, integer_bits: int = 0) -> int:
-    return round(real * 2 ** (31 - integer_bits))
+    return round(real * (1 << (31 - integer_bits)))
 
 
 def _times(a: Any, b: Any) -> Any:
