@@ -25,7 +25,8 @@ class _ArmnnBackend(nw.Backend):
     @cached_property
     def support(self) -> nw.SupportTable:  # type: ignore[override]
         shared, own = (nw.SupportTable.load(Path(__file__).with_name(name)) for name in ("parser.toml", self.kernels))
-        return evolve(shared, name=f"{self.device}.armnn", rules=shared.rules + own.rules, builtins=shared.builtins + own.builtins)
+        joined = {key: getattr(shared, key) + getattr(own, key) for key in ("rules", "builtins", "in_float32")}
+        return evolve(shared, name=f"{self.device}.armnn", **joined)
 
     def start(self) -> str:
         if self.device not in runtime.devices():

@@ -1,14 +1,20 @@
 """CpuAcc.xnnpack: XNNPACK's NEON, AVX2 and AVX-512 kernels, through LiteRT's default delegate."""
 
-from functools import cached_property
+from functools import cached_property, partial
 from inspect import signature
 from pathlib import Path
+from typing import Any
+
+import numpy as np
+from attrs import evolve
 
 import nnworkloads as nw
 from nnworkloads_litert import interpreter
-from nnworkloads_litert.threads import best_threads
+from nnworkloads_litert.threads import with_best_threads
 
 _LATEST_OPERATORS = "experimental_default_delegate_latest_features"
+_SQRT = nw.ElementwiseUnaryQueueDescriptor(operation=nw.UnaryOperation.SQRT)
+_DIVIDE = nw.ElementwiseBinaryQueueDescriptor(operation=nw.BinaryOperation.DIV)
 
 
 class XnnpackBackend(nw.Backend):
@@ -23,12 +29,28 @@ class XnnpackBackend(nw.Backend):
         return self.support.remark(layer)
 
     def compile(self, graph: nw.Graph, options: nw.Options) -> nw.Executable:
-        model = nw.to_tflite(self.support.express(graph))
-        settings = {"num_threads": options.threads or best_threads(graph)}
-        if _LATEST_OPERATORS in signature(interpreter.engine().Interpreter).parameters:
-            settings[_LATEST_OPERATORS] = True
-        with nw.quiet(options.verbose):
-            loaded = interpreter.load(model, "BUILTIN", **settings)
-            if left := interpreter.undelegated(loaded):
-                raise nw.BackendError(f"XNNPACK does not take {', '.join(left)} in this form")
-        return interpreter.executable(loaded)
+        load = partial(_load, nw.to_tflite(_guarded(self.support.express(graph))), options.verbose)
+        return load(options.threads) if options.threads else with_best_threads(graph, load)
+
+
+def _load(model: bytes, verbose: bool, threads: int) -> nw.Executable:
+    has_latest = _LATEST_OPERATORS in signature(interpreter.engine().Interpreter).parameters
+    settings: dict[str, Any] = {_LATEST_OPERATORS: True} if has_latest else {}
+    with nw.quiet(verbose):
+        loaded = interpreter.load(model, "BUILTIN", num_threads=threads, **settings)
+        if left := interpreter.undelegated(loaded):
+            raise nw.BackendError(f"XNNPACK does not take {', '.join(left)} in this form")
+    return interpreter.executable(loaded)
+
+
+def _guarded(graph: nw.Graph) -> nw.Graph:
+    """XNNPACK's reciprocal square root of 0 is NaN, so it divides 1 by the square root instead."""
+    layers = []
+    for layer in graph.layers:
+        if layer.operator == "ElementwiseUnary" and layer.descriptor.parameters["operation"] == "rsqrt":
+            one = nw.Tensor("one", nw.TensorInfo.constant(np.ones((), np.float32)))
+            root = nw.Tensor("root", layer.outputs[0].info)
+            layers.append(nw.Layer(layer.name, _SQRT, layer.inputs, (root,)))
+            layer = nw.Layer(layer.name, _DIVIDE, (one, root), layer.outputs)
+        layers.append(layer)
+    return evolve(graph, layers=tuple(layers))

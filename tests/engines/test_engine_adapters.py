@@ -68,7 +68,9 @@ def test_dropping_an_executable_frees_its_weights_and_threads(backend, compiles)
         for _ in range(count):
             backend.compile(graph, nw.Options(threads=2))(np.zeros((1, 512), np.float32))
         pages = int(Path("/proc/self/statm").read_text().split()[1])
-        return np.array([pages * os.sysconf("SC_PAGESIZE"), *(len(os.listdir(f"/proc/self/{k}")) for k in ("task", "fd"))])
+        return np.array(
+            [pages * os.sysconf("SC_PAGESIZE"), *(len(os.listdir(f"/proc/self/{k}")) for k in ("task", "fd"))]
+        )
 
     graph = dense(1, 512)  # A mebibyte of weights.
     before = held_after(10)
@@ -77,10 +79,17 @@ def test_dropping_an_executable_frees_its_weights_and_threads(backend, compiles)
     assert max(tasks, descriptors) <= 0
 
 
-def test_threads_follow_the_work_and_the_cores(monkeypatch):
-    monkeypatch.setattr(threads, "usable_cores", lambda: 8)
-    small, medium, large = (threads.best_threads(dense(rows, 64)) for rows in (1, 256, 2**16))
-    assert small == 1 < medium < large == 8
+@pytest.mark.parametrize(("rows", "tried", "chosen"), [(1, [1], 1), (32, [1, 2, 4, 8], 4), (2**16, [12], 12)])
+def test_threads_follow_the_work_and_are_timed_where_it_does_not_decide(monkeypatch, rows, tried, chosen):
+    def load(count):
+        loaded.append(count)
+        return lambda x: count
+
+    loaded, seconds = [], {1: 1.0, 2: 0.6, 4: 0.5, 8: 0.49}
+    monkeypatch.setattr(threads, "usable_cores", lambda: 12)
+    monkeypatch.setattr(threads, "repeat", lambda run, **_: [seconds[run()]])
+    assert threads.with_best_threads(dense(rows, 64), load)(None) == chosen
+    assert loaded == tried
 
 
 def test_threads_respect_the_affinity():

@@ -18,7 +18,9 @@ FLOAT_CNNS = ["mobilenet_v1_025_float32.tflite", "face_detection_float16.tflite"
 def inputs_for(graph, batch=1):
     rng, arrays = np.random.default_rng(0), []
     for tensor in graph.inputs:
-        shape = [size if isinstance(size, int) else 64 if axis else batch for axis, size in enumerate(tensor.info.shape)]
+        shape = [
+            size if isinstance(size, int) else 64 if axis else batch for axis, size in enumerate(tensor.info.shape)
+        ]
         dtype = tensor.info.dtype
         values = rng.integers(*dtype.range, shape) if dtype in nw.QUANTIZED else rng.uniform(-1, 1, shape)
         arrays.append(values.astype(dtype.numpy))
@@ -33,7 +35,12 @@ def assert_close(session, graph, inputs):
 def assert_within_a_step(backend, graph, inputs):
     """Layer by layer, from the engine's own inputs to each: over a whole model, one step can grow into many."""
     tensors = tuple(graph.producers)
-    values = dict(zip(tensors, nw.get_backend(backend).compile(nw.Graph(graph.inputs, tensors, graph.layers), nw.Options())(*inputs)))
+    values = dict(
+        zip(
+            tensors,
+            nw.get_backend(backend).compile(nw.Graph(graph.inputs, tensors, graph.layers), nw.Options())(*inputs),
+        )
+    )
     values.update(zip(graph.inputs, inputs))
     for layer in graph.layers:
         part = graph.part([layer])

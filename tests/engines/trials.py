@@ -54,7 +54,9 @@ def builtins(graph):
         if tensor is None:
             return "-"
         info = tensor.info
-        scales = "" if not info.quantization else "@axis" if info.is_per_axis else f"@{info.scale:.3g},{info.zero_point}"
+        scales = (
+            "" if not info.quantization else "@axis" if info.is_per_axis else f"@{info.scale:.3g},{info.zero_point}"
+        )
         return f"{'=' * (info.value is not None)}{info}{scales}".replace(" ", "")
 
     try:
@@ -75,7 +77,8 @@ def _try_all(id, ids, seed, tried, pipe):
         case = build_case(case_id, seed)
         trial = {"id": case_id, "builtins": builtins(case.graph), "engine": "untried", "seen": ""}
         trial["table"], trial["reasons"] = table_says(table, case.graph)
-        if trial["builtins"] and trial["table"] in tried:
+        is_folded = any(all(info.value is not None for info in layer.input_infos) for layer in case.graph.layers)
+        if trial["builtins"] and trial["table"] in tried and not is_folded:  # No engine meets a layer of constants.
             print(json.dumps({**trial, "engine": "crashes"}), file=pipe, flush=True)  # Stands unless it returns.
             trial["engine"], trial["seen"] = engine_does(backend, case)
         print(json.dumps(trial), file=pipe, flush=True)
