@@ -50,7 +50,8 @@ def install(sources, tmp_path):
 
     def install(version, source, extras="", others=()):
         output_of(find_python(version), "-m", "venv", environment)
-        url = ("git+" if source == "git" else "") + sources[source].as_uri()
+        # Older versions of pip refuse a git URL with no host.
+        url = sources[source].as_uri().replace("file://", "git+file://localhost" if source == "git" else "file://", 1)
         output_of(environment / "bin/pip", "install", "--no-compile", f"nnworkloads{extras} @ {url}", *others)
         return lambda program, *arguments: output_of(environment / "bin" / program, *arguments, cwd=tmp_path)
 

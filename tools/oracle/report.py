@@ -1,12 +1,14 @@
 """The reasons for which we may reject what Arm NN accepts, and the page that documents them."""
 
+import math
 from collections.abc import Mapping
 from pathlib import Path
 
 import jinja2
 
-from nnworkloads import Code
+from nnworkloads import Code, Finding
 from tools.oracle.differential import Tally
+from tools.oracle.workload import Workload
 
 PAGE = Path(__file__).resolve().parents[2] / "docs" / "armnn-differences.md"
 
@@ -39,7 +41,7 @@ REASONS = {
     ),
     "Quantisation": (
         "Arm NN takes any scale and zero point, any number of scales, and a bias on any scale.",
-        (Code.SCALE, Code.ZERO_POINT, Code.PER_AXIS, Code.BIAS_SCALE, Code.QUANTIZATION_MISMATCH),
+        (Code.SCALE, Code.ZERO_POINT, Code.PER_AXIS, Code.BIAS_SCALE),
     ),
     "Sizes": (
         "Arm NN counts elements in 32 bits, which wrap, and takes empty tensors where a value must be chosen.",
@@ -65,13 +67,20 @@ def complaints(tally: Tally) -> list[str]:
     return sorted(found, key=len)
 
 
+def _obscurity(example: tuple[Workload, Finding]) -> tuple[bool, bool, int]:
+    """The clearest example is a short error on ordinary tensors."""
+    workload, fault = example
+    is_odd = not workload.outputs or any(math.prod(info.shape) < 2 for info in workload.inputs + workload.outputs)
+    return fault.severity != "error", is_odd, len(str(workload))
+
+
 def page(tallies: Mapping[str, Tally], command: str) -> str:
     rejections = [(workload, faults[0]) for tally in tallies.values() for workload, faults in tally.only_we_reject]
     reasons = []
     for title, (text, codes) in REASONS.items():
         matching = [(workload, fault) for workload, fault in rejections if fault.code in codes]
         examples = {}
-        for workload, fault in sorted(matching, key=lambda pair: (pair[1].severity != "error", len(str(pair[0])))):
+        for workload, fault in sorted(matching, key=_obscurity):
             examples.setdefault(fault.code, (workload, fault))
         shown = [examples[code] for code in codes if code in examples]
         reasons.append({"title": title, "text": text, "count": len(matching), "examples": shown})

@@ -94,8 +94,9 @@ class Workload(NamedTuple):
             fields["inputs"].append(nw.TensorInfo((len(fields["axes"]),), "int32"))
 
     def __str__(self) -> str:
+        op = repr(self.op).replace("QueueDescriptor", "", 1)
         inputs, outputs = (", ".join(map(_described, infos)) or "nothing" for infos in (self.inputs, self.outputs))
-        return f"{self.op!r} on {inputs} -> {outputs}"
+        return f"{op} on {inputs} -> {outputs}"
 
 
 def _from_front(axis: Any, rank: int) -> Any:
