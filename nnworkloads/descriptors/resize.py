@@ -42,9 +42,9 @@ class CoordinateMode(Choice):
         index: Array = np.arange(target, dtype=float)
         length = target if scale is None else extent * scale
         if self is CoordinateMode.ASYMMETRIC:
-            return index * extent / length
+            return np.asarray(index * extent / length)
         if self is CoordinateMode.ALIGN_CORNERS:
-            return index * (extent - 1) / max(target - 1, 1)
+            return np.asarray(index * (extent - 1) / max(target - 1, 1))
         centres: Array = (index + 0.5) * extent / length
         if self is CoordinateMode.TF_HALF_PIXEL_FOR_NN:
             return centres

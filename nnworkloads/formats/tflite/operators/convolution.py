@@ -1,5 +1,6 @@
 """CONV_2D and its relatives."""
 
+import math
 import struct
 from typing import Any
 
@@ -30,6 +31,7 @@ from nnworkloads.shapes.dims import Size
 from nnworkloads.shapes.dtypes import FLOATS, DataType
 from nnworkloads.shapes.tensor import TensorInfo
 
+_MOST_SPREAD_WEIGHTS = 1 << 26
 _MEDIAPIPE_OPTIONS = struct.Struct("<3i")
 _MEDIAPIPE_PADDING = {1: Padding.SAME, 2: Padding.EXPLICIT}
 
@@ -165,6 +167,8 @@ def _spread(weights: Tensor, dilations: tuple[int, ...], groups: Size) -> Tensor
         raise UnsupportedError("TFLite's TRANSPOSE_CONV has no dilation or groups, unless the weights are constant")
     (filters, height, width, depth), (down, across) = info.value.shape, dilations
     shape = groups, filters // groups, (height - 1) * down + 1, (width - 1) * across + 1, groups, depth
+    if math.prod(shape) > _MOST_SPREAD_WEIGHTS:
+        raise UnsupportedError("TFLite's TRANSPOSE_CONV has no dilation or groups, and zeros would take too much room")
     value, group = np.full(shape, 0 if info.is_per_axis else info.zero_point, info.value.dtype), np.arange(groups)
     value[group, :, ::down, ::across, group] = info.value.reshape(groups, -1, height, width, depth)
     value = value.reshape(filters, *shape[2:4], -1)

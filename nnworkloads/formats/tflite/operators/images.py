@@ -40,9 +40,17 @@ def keeps_quantization(op: Operator) -> bool:
     return all(output.quantization == op[0].info.quantization for output in op.outputs)
 
 
+def require_32_bits(layer: Layer) -> None:
+    """Refuses what TFLite cannot hold, before any constant of that size is made."""
+    sizes = [size for tensor in (*layer.inputs, *layer.outputs) for size in tensor.info.shape]
+    if any(isinstance(number, int) and number >= 2**31 for number in (*sizes, *layer.descriptor.parameters.values())):
+        raise UnsupportedError("a size or a parameter does not fit TFLite's 32 bits")
+
+
 @contextmanager
 def channels_last(out: Lowering, layer: Layer, layout: DataLayout) -> Iterator[tuple[Tensor, Tensor]]:
     """The first input and the output, in TFLite's layout."""
+    require_32_bits(layer)
     x, (y,) = layer.inputs[0], layer.outputs
     if not layout.channels_first:
         yield x, y

@@ -26,6 +26,7 @@ from nnworkloads.formats.tflite.operators.images import (
     implicit_padding,
     keeps_quantization,
     padded,
+    require_32_bits,
     window_options,
 )
 from nnworkloads.formats.tflite.reading import NotModelled, Operator, reads
@@ -85,6 +86,7 @@ def _emit(op: Operator, descriptor: Pooling) -> None:
 
 @writes(Pooling2dQueueDescriptor, Pooling3dQueueDescriptor)
 def _write_pooling(out: Lowering, op: Pooling, layer: Layer) -> None:
+    require_32_bits(layer)
     info, windows = layer.inputs[0].info, op.windows((layer.inputs[0].info,))
     if any(window.dilation > 1 and window.taps != 1 for window in windows):
         raise UnsupportedError("TFLite cannot dilate a pooling")
