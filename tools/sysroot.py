@@ -112,6 +112,13 @@ class Sysroot:
             (root / "proc/cpuinfo").write_text("".join(cores))
 
     def _install(self, environment: Path) -> None:
+        # Each takes half a gigabyte, so drop this checkout's earlier ones, and those of checkouts that are gone.
+        for link in CACHE.glob(f"{self.name}-env-*/checkout"):
+            if not link.exists() or link.resolve() == CHECKOUT:
+                shutil.rmtree(link.parent, ignore_errors=True)
+        environment.mkdir()
+        (environment / "checkout").symlink_to(CHECKOUT)
+
         site = environment / f"lib/python{PYTHON}/site-packages"
         tags = [f"manylinux_2_{minor}" for minor in range(GLIBC_MINOR, 16, -1)] + ["manylinux2014"]
         wheels = [

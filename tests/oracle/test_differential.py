@@ -31,9 +31,11 @@ def test_a_missing_limit_is_noticed(oracle, monkeypatch):
 
 
 def test_a_false_error_is_noticed(oracle, monkeypatch):
+    true_rule = nw.SliceQueueDescriptor.rule
+
     def rule(self, need, x):
         need.rank(x, 4)
-        return x.with_shape(self.size)
+        return true_rule(self, need, x)
 
     monkeypatch.setattr(nw.SliceQueueDescriptor, "rule", rule)
     assert compare(oracle, "Slice", COUNT, seed=0).false_errors
