@@ -55,9 +55,15 @@ class IfQueueDescriptor(QueueDescriptor):
                 need.same_type(taken.info, given)
         found = [findings_of(branch) for branch in self.branches]
         works = [_works(findings) for findings in found]
-        for findings, taken, other_works in zip(found, self._taken, reversed(works)):
+        for findings, taken, own, other in zip(found, self._taken, works, reversed(works)):
             for finding in () if taken is False else findings:
-                need.findings += _lifted(finding, other_works if taken is None else negate(taken), taken is None)
+                need.findings += _lifted(finding, other if taken is None else negate(taken))
+            if taken is None and own is not True and other is not False:
+                fault = next(finding for finding in findings if finding.severity is Severity.ERROR)
+                message = fault.message if own is False else "its branch is not valid at every size"
+                hint, unless = "only a run that takes this branch fails", own if isinstance(own, Condition) else None
+                changes = {"message": message, "hint": hint, "unless": unless, "port": None}
+                need.findings.append(evolve(fault, severity=Severity.WARNING, **changes))  # type: ignore[arg-type]
         need.stop_if_failed()
         results = [branch.outputs for branch, truth in zip(self.branches, works) if truth is not False]
         if not results:
@@ -78,16 +84,13 @@ def _works(findings: list[Finding]) -> Truth:
     return all_of(*(False if f.unless is None else f.unless for f in findings if f.severity is Severity.ERROR))
 
 
-def _lifted(finding: Finding, excuse: Truth, may_be_taken: bool) -> list[Finding]:
+def _lifted(finding: Finding, excuse: Truth) -> list[Finding]:
     """A branch's finding as the model's: an error counts only where it has no excuse."""
     finding = evolve(finding, port=None)
     if finding.severity is not Severity.ERROR:
         return [finding]
     unless = excuse if finding.unless is None else any_of(excuse, finding.unless)
-    lifted = [] if unless is True else [evolve(finding, unless=None if unless is False else unless)]
-    if may_be_taken and excuse is not False:
-        lifted.append(evolve(finding, severity=Severity.WARNING, hint="only a run that takes this branch fails"))
-    return lifted
+    return [] if unless is True else [evolve(finding, unless=None if unless is False else unless)]
 
 
 def _either(need: Requirements, number: int, a: TensorInfo, b: TensorInfo) -> TensorInfo:

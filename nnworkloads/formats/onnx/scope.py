@@ -143,7 +143,10 @@ class Scope:
         opsets = {**self.opsets, **opsets_of(function.opset_import)}
         body = evolve(self.inner(), parent=None, opsets=opsets, prefix=f"{node.name}/", values={**given})
         body.arguments = {**defaults, **node.attributes}
-        return body.read(_without(function.node, {*function.input} - {*given}), function.output[:])
+        return body.read(
+            _without(function.node, {*function.input} - {*given}),
+            [name for name, _ in zip(function.output, node.output_names)],
+        )
 
 
 class _Undefined(Exception):

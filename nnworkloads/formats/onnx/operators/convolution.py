@@ -190,10 +190,12 @@ def pool(node: Node, x: Tensor, algorithm: str, counts_pads: bool = False) -> Te
     mode, strides, dilations, pads = _geometry(node, count)
     if any(after >= span(size, dilation) > 0 for after, size, dilation in zip(pads[count:], taps, dilations)):
         node.refuse("a pad as wide as the window")
+    if (rounds_up := node.flag("ceil_mode")) and counts_pads and max(dilations) > 1:
+        node.refuse("dilation with ceil_mode and count_include_pad, on which ONNX and ONNX Runtime differ,")
     op = shared(
         d.Pooling3dQueueDescriptor if count == 3 else d.Pooling2dQueueDescriptor,
         pool_type=algorithm,
-        output_shape_rounding="ceiling" if node.flag("ceil_mode") else "floor",
+        output_shape_rounding="ceiling" if rounds_up else "floor",
         padding_method="ignore_value" if counts_pads else "exclude",
         **{"pool_height": 1} | {f"pool_{names[3]}": size for names, size in zip(_AXES[-count:], taps)},
         **_sliding(mode, strides, dilations, pads),

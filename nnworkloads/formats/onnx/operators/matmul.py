@@ -9,6 +9,7 @@ from nnworkloads.formats.onnx.compose import (
     binary,
     broadcast_to,
     matmul,
+    move_axis,
     reduce,
     require_broadcast,
     reshape,
@@ -40,14 +41,16 @@ def product_of(node: Node, a: Tensor, b: Tensor) -> Tensor:
 def gemm(node: Node, a: Tensor, b: Tensor, c: Tensor | None = None) -> Tensor:
     alpha, beta, flips_b = node.real("alpha", 1.0), node.real("beta", 1.0), node.flag("transB")
     node.need.dtype(a.info, _MULTIPLIED)
-    node.need.rank(a.info, 2)
+    node.need.rank(a.info, 2, at_least=1 if node.opset >= 29 else None)
     node.need.rank(b.info, 2)
-    a, c = transpose(node, a, (1, 0)) if node.flag("transA") else a, c if beta else None
+    if node.flag("transA") and (rank := len(a.info.shape)) > 1:
+        a = move_axis(node, a, rank - 2, rank - 1)
+    c = c if beta else None
     op, units = (
         shared(d.FullyConnectedQueueDescriptor, keep_dims=True, transpose_weight_matrix=flips_b),
         b.info.shape[not flips_b],
     )
-    if c is not None and alpha == beta == 1 and c.info.shape in ((units,), (1, units)):
+    if c is not None and alpha == beta == 1 and c.info.shape in ((units,), (1, units))[: len(a.info.shape)]:
         return node.add(op, a, b, reshape(node, c, (units,)))
     y = scaled(node, node.add(op, a, b), alpha)
     if c is None:

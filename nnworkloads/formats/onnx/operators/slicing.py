@@ -77,10 +77,14 @@ def _pad(
     which = range(rank) if axes is None else node.axes(node.ints(axes, "axes"), rank)
     node.length(2 * len(which), pads=amounts)
     pairs: list[tuple[Size, Size]] = [(0, 0)] * rank
+    crops = []
     for axis, before, after in zip(which, amounts, amounts[len(which) :]):
         pairs[axis] = maximum(before, 0), maximum(after, 0)
-        lost = maximum(-before, 0), maximum(-after, 0)  # A negative pad crops.
-        x = cut(node, x, axis, lost[0], x.info.shape[axis] - lost[0] - lost[1])
+        start = maximum(-before, 0)  # A negative pad crops: last if the pads are constant, and else first.
+        if mode == "constant":
+            crops.append((axis, start, before + x.info.shape[axis] + after))
+        else:
+            x = cut(node, x, axis, start, x.info.shape[axis] - start - maximum(-after, 0))
     number = node.real("value", 0.0) if pads is None else 0
     if value is None or mode != "constant" or value.info.size == 0:
         value = None
@@ -89,7 +93,10 @@ def _pad(
     else:
         value = retyped(node, reshape(node, value, ()), x.info.quantization)
     op = d.PadQueueDescriptor(pad_list=tuple(pairs), padding_mode=mode, pad_value=None if value else number)  # type: ignore[arg-type]
-    return node.add(op, x, value) if any(pair != (0, 0) for pair in pairs) else x
+    x = node.add(op, x, value) if any(pair != (0, 0) for pair in pairs) else x
+    for crop in crops:
+        x = cut(node, x, *crop)
+    return x
 
 
 @reads("Tile", since=6, keeps_scale=True)

@@ -1,0 +1,101 @@
+"""Files that are stored in unusual ways, damaged, or hostile."""
+
+import random
+from contextlib import suppress
+
+import numpy as np
+import onnx
+import pytest
+
+import nnworkloads as nw
+from tests.onnx_import.tiny import floats, load, model
+
+W = floats(3)
+
+
+def adding():
+    return model("g (float[3] x, float[3] w) => (y) { y = Add(x, w) }", w=W)
+
+
+def stored_at(tmp_path, location, offset=4):
+    """A model in a folder. Its weights are in `data.bin`, both there and beside the folder."""
+    (folder := tmp_path / "model").mkdir()
+    for place in (folder, tmp_path):
+        (place / "data.bin").write_bytes(b"head" + W.tobytes())
+    (folder / "link.bin").symlink_to(tmp_path / "data.bin")
+    proto = adding()
+    onnx.external_data_helper.set_external_data(proto.graph.initializer[0], location, offset)
+    proto.graph.initializer[0].ClearField("raw_data")
+    (folder / "m.onnx").write_bytes(proto.SerializeToString())
+    return folder / "m.onnx"
+
+
+def test_external_data_is_read_for_an_input_with_an_initializer(tmp_path):
+    path = stored_at(tmp_path, "data.bin")
+    np.testing.assert_array_equal(nw.compile(nw.load(path)).run({"x": W})["y"], 2 * W)
+    with pytest.raises(nw.FormatError, match="by its path"):
+        nw.load(path.read_bytes())
+
+
+@pytest.mark.parametrize("location", ["../data.bin", "..\\data.bin", "link.bin", "{}/data.bin"])
+def test_external_data_must_be_in_the_folder(tmp_path, location):
+    with pytest.raises(nw.FormatError, match="outside the model's folder"):
+        nw.load(stored_at(tmp_path, location.format(tmp_path)))
+
+
+def test_external_data_must_be_whole(tmp_path):
+    with pytest.raises(nw.FormatError, match="does not hold the 12 bytes"):
+        nw.load(stored_at(tmp_path, "data.bin", offset=8))
+
+
+@pytest.mark.parametrize(("size", "message"), [(4, "takes 16 bytes"), (-3, "negative"), (2**60, "too large")])
+def test_a_tensor_must_fit_its_data(size, message):
+    proto = adding()
+    proto.graph.initializer[0].dims[0] = size
+    with pytest.raises(nw.FormatError, match=f'initializer "w".*{message}'):
+        load(proto)
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("a = Relu(y) y = Relu(a)", "cycle"),
+        ("y = Relu(a) a = Relu(x)", "unsorted"),
+        ("y = Relu(b)", '"b", which nothing defines'),
+        ("a = Relu(x)", 'the output "y"'),
+        ("y = Relu(x) y = Abs(x)", "twice"),
+    ],
+)
+def test_broken_wiring(body, message):
+    with pytest.raises(nw.FormatError, match=message):
+        load(model(f"g (float[3] x) => (y) {{ {body} }}"))
+
+
+def test_calls_cannot_recur_or_multiply_without_end(monkeypatch):
+    def function(name, called):
+        return f'<domain: "local", opset_import: ["" : 17]> {name} (v) => (r) {{ t = {called}(v) r = {called}(t) }} '
+
+    main = "g (float[3] x) => (y) { y = local.F0(x) } "
+    with pytest.raises(nw.FormatError, match="nesting"):
+        load(model(main + function("F0", "local.F0")))
+    monkeypatch.setattr(nw.CAPS, "layers", 1000)
+    chain = [function(f"F{n}", f"local.F{n + 1}") for n in range(25)]
+    with pytest.raises(nw.FormatError, match="too many nodes"):
+        load(model("".join([main, *chain, function("F25", "Identity")])))
+
+
+def test_a_file_that_is_cut_short():
+    with pytest.raises(nw.FormatError, match="cut short"):
+        nw.load(adding().SerializeToString()[:30])
+
+
+def test_mutations_give_a_report_or_one_error():
+    nodes = "c = Conv<strides = [2, 1]>(x, w) s = Shape(c) f = Flatten(c) r = Reshape(f, s) y = Softmax<axis = 1>(r)"
+    data = model(f"g (float[n, 1, h, 4] x) => (y) {{ {nodes} }}", w=floats(1, 1, 2, 2)).SerializeToString()
+    generator, reports = random.Random(0), 0
+    for _ in range(1500):
+        mutant = bytearray(data)
+        mutant[generator.randrange(len(data))] = generator.choice([0, 1, 2, 7, 127, 255])
+        with suppress(nw.Error):
+            reports += nw.check(nw.load(mutant)).verdict is not None
+    assert 0 < reports < 1500

@@ -1,0 +1,48 @@
+"""Small models in ONNX's text syntax, and ONNX Runtime to compare with."""
+
+import numpy as np
+import onnx
+import onnxruntime
+from onnx import numpy_helper
+
+import nnworkloads as nw
+
+
+def model(text, opset=17, **constants):
+    imports = f'"" : {opset}, "com.microsoft" : 1, "local" : 1'
+    proto = onnx.parser.parse_model(f"<ir_version: 10, opset_import: [{imports}]> {text}")
+    proto.graph.initializer.extend(numpy_helper.from_array(np.asarray(v), name) for name, v in constants.items())
+    return proto
+
+
+def load(proto, dims=None):
+    return nw.load(proto.SerializeToString(), dims)
+
+
+def runtime(source):
+    """A session that runs each node as it is written."""
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 4
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.add_session_config_entry("session.x64quantprecision", "1")
+    is_proto = isinstance(source, onnx.ModelProto)
+    return onnxruntime.InferenceSession(source.SerializeToString() if is_proto else str(source), options)
+
+
+def runs(session, feeds):
+    try:
+        session.run(None, feeds)
+    except Exception:  # Its errors share no narrower base.
+        return False
+    return True
+
+
+def floats(*shape, seed=0):
+    return np.random.default_rng([seed, *shape]).standard_normal(shape, np.float32)
+
+
+def assert_matches_runtime(proto, *feeds, atol=1e-5):
+    theirs, ours = runtime(proto), nw.compile(load(proto), ["CpuRef"])
+    for feed in feeds:
+        for actual, expected in zip(ours.run(feed).values(), theirs.run(None, feed), strict=True):
+            np.testing.assert_allclose(actual, expected, rtol=1e-4, atol=atol, strict=True)
