@@ -77,7 +77,7 @@ def supported_operators() -> Iterator[str]:
         yield "\n".join(
             [
                 *(f"- Every layer must {text}." for text, applies in flags.items() if applies),
-                *(_rule(rule) for rule in (*table.rules, *table.builtins) if rule.constraints),
+                *(_rule(rule) for rule in (*table.rules, *table.builtins) if rule.constraints or not rule.supported),
             ]
         )
 
@@ -85,7 +85,7 @@ def supported_operators() -> Iterator[str]:
 def _rule(rule: Rule) -> str:
     when = f", when `{rule.when.text}`" if rule.when else ""
     note = f" ({rule.note})" if rule.note else ""
-    needs = "; ".join(constraint.text for constraint in rule.constraints)
+    needs = "; ".join(constraint.text for constraint in rule.constraints) or "not supported"
     return f"- **{', '.join(rule.operators) or 'Every layer'}**{when}: {needs}{note}."
 
 

@@ -36,7 +36,7 @@ if TYPE_CHECKING:
 
 FORMAT_VERSION = 1
 _COMMON_NAMES = ("operator", "input", "inputs", "output", "outputs")
-_RULE_KEYS = ("operators", "when", "note", *SHORTHANDS, "ports", "require")
+_RULE_KEYS = ("operators", "supported", "when", "note", *SHORTHANDS, "ports", "require")
 _BUILTIN_PORTS = ("input0", "input1", "input2", "input3")
 
 
@@ -54,6 +54,7 @@ class Rule:
     constraints: tuple[Constraint, ...]
     when: Constraint | None
     note: str | None
+    supported: bool = True  # False: its operators are declined, whatever other rules say.
 
 
 @frozen(slots=False)
@@ -116,7 +117,7 @@ class SupportTable:
     def refusals(self, layer: Layer, example: Mapping[str, int] | None = None) -> list[Refusal]:
         """Why a layer is declined. For a dynamic one, `example` has sizes at which the model runs."""
         if layer.descriptor.name not in self.operators:
-            return [Refusal(f"{printable(layer.operator)} is not supported")]
+            return [Refusal(f"{printable(layer.operator)} is not supported{_why(self.rules, layer.descriptor.name)}")]
         refusals = list(dict.fromkeys(_broken(self.operators[layer.descriptor.name], _scope(layer))))
         if self.armnn_limits:
             refusals += [Refusal(f.message, f.unless) for f in layer.findings if f.severity is Severity.LIMIT]
@@ -160,14 +161,22 @@ class SupportTable:
 
     def _builtin_refusals(self, op: "Lowered") -> list[Refusal]:
         if op.builtin not in self._builtins:
-            return [Refusal(f"it needs TFLite's {printable(op.builtin)}, which is not supported")]
+            why = _why(self.builtins, op.builtin)
+            return [Refusal(f"it needs TFLite's {printable(op.builtin)}, which is not supported{why}")]
         broken = _broken(self._builtins[op.builtin], _builtin_scope(op))
         return [evolve(refusal, reason=f"as {op.builtin}, {refusal.reason}") for refusal in broken]
 
 
 def _by_operator(rules: Sequence[Rule]) -> dict[str, list[Rule]]:
-    names = sorted({name for rule in rules if rule.when is None for name in rule.operators})
+    named = {name for rule in rules if rule.when is None for name in rule.operators}
+    names = sorted(named.difference(*(rule.operators for rule in rules if not rule.supported)))
     return {name: [rule for rule in rules if name in rule.operators or not rule.operators] for name in names}
+
+
+def _why(rules: Sequence[Rule], name: str) -> str:
+    return next(
+        (f" ({rule.note})" for rule in rules if rule.note and not rule.supported and name in rule.operators), ""
+    )
 
 
 def _broken(rules: Sequence[Rule], scope: Scope) -> Iterator[Refusal]:
@@ -253,7 +262,10 @@ def _rule(
         expression: Expression = parse(expect(rule["when"], str, "when"), names)
         when = Constraint(" ".join(rule["when"].split()), lambda scope: truth(expression(scope)))
     note = printable(" ".join(expect(rule["note"], str, "note").split())) if "note" in rule else None
-    return Rule(tuple(operators), tuple(constraints), when, note)
+    supported = expect(rule.get("supported", True), bool, "supported")
+    if not supported and (when or constraints or not operators):
+        raise FormatError("a rule with `supported = false` has operators and a note, and nothing else")
+    return Rule(tuple(operators), tuple(constraints), when, note, supported)
 
 
 def _descriptor(name: Any) -> type[QueueDescriptor]:

@@ -69,7 +69,7 @@ def test_dropping_an_executable_frees_its_weights_and_threads(backend, compiles)
             backend.compile(graph, nw.Options(threads=2))(np.zeros((1, 512), np.float32))
         pages = int(Path("/proc/self/statm").read_text().split()[1])
         return np.array(
-            [pages * os.sysconf("SC_PAGESIZE"), *(len(os.listdir(f"/proc/self/{k}")) for k in ("task", "fd"))]
+            [pages * os.sysconf("SC_PAGESIZE"), *(len(list(Path("/proc/self", k).iterdir())) for k in ("task", "fd"))]
         )
 
     graph = dense(1, 512)  # A mebibyte of weights.

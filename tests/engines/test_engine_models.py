@@ -113,8 +113,8 @@ def test_no_model_ends_the_process_or_makes_noise(request, models, backend):
         for path in sys.argv[2:]:
             graph = nw.load(path)
             session = nw.compile(graph, [nw.get_backend(sys.argv[1]), "CpuRef.numpy"])
-            shapes = [[s if isinstance(s, int) else 32 if a else 1 for a, s in enumerate(t.info.shape)] for t in graph.inputs]
-            arrays = [np.ones(shape, t.info.dtype.numpy) for shape, t in zip(shapes, graph.inputs)]
+            arrays = [np.ones([s if type(s) is int else 32 if a else 1 for a, s in enumerate(t.info.shape)],
+                              t.info.dtype.numpy) for t in graph.inputs]
             session.run([np.ones((1, 576), "f"), np.ones((2, 1, 128), "f"), 16000] if "silero" in path else arrays)
             reasons = [reason for place in session.placement for reason in place.declined.values()]
             assert not any("failed to compile" in reason for reason in reasons), (path, set(reasons))
