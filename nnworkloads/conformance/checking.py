@@ -100,7 +100,7 @@ def _check(case: Case, backend: Backend, options: Options) -> Judgement:
     constants = [t for layer in graph.layers for t in layer.inputs if t.info.value is not None]
     originals = [np.asarray(tensor.info.value).tobytes() for tensor in constants]
     executable: Executable = _attempt(Cause.COMPILE, backend.compile, graph, options)
-    # New data arrives in the same buffers, as from a camera. The last run's are elsewhere, and off a vector's alignment.
+    # New data arrives in the same buffers, as from a camera. The last run has others, off a vector's alignment.
     buffers = [_Buffer(array, 0) for array in case.runs[0]]
     schedule = [(run, buffers) for run in range(len(case.runs))] + [(0, [_Buffer(array, 1) for array in case.runs[0]])]
     earlier: list[tuple[Array, bytes]] = []

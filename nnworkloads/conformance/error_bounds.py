@@ -62,6 +62,17 @@ def interpolation(s: Sample) -> float:
     return float((4 * s.eps + 2 * sum(sizes) * min(s.eps, 2**-23)) * 2 * largest(s.x))
 
 
+def sampling(s: Sample) -> float:
+    extent = s.x.shape[s.op.axis] if s.op.name == "Resample" else sum(s.x.shape[2:]) * max(largest(s.inputs[1]), 1)
+    return float((16 * s.eps + 16 * extent * min(s.eps, 2**-23)) * largest(s.x))
+
+
+def near_a_tie(s: Sample) -> Array:
+    """Where DynamicQuantize rounds a value, or its zero point, that is almost halfway between two steps."""
+    steps, least = (np.abs(real / s.outputs[1] % 1 - 0.5) < 2**-12 for real in (s.x, s.x.min(initial=0)))
+    return np.asarray((steps | least, False, least)[s.index])
+
+
 def _logits(s: Sample) -> Array:
     """The relative error of each probability."""
     logits = np.abs(s.x * s.op.beta)
@@ -102,11 +113,14 @@ def local_response(s: Sample) -> Array:
     return np.asarray(s.growth(2 * terms + 32) * size)
 
 
+def sequence_length(s: Sample) -> int:
+    return int(s.x.shape[not s.op.time_major]) if s.x.ndim == 3 else 1
+
+
 def recurrence(s: Sample) -> float:
-    steps = s.x.shape[not s.op.time_major] if s.x.ndim == 3 else 1
     terms = s.x.shape[-1] + sum(state.shape[-1] for state in s.inputs[1:3])
     gain = 4 if s.op.parameters.get("layer_norm_enabled") else 1
-    return float(gain * steps * s.growth(terms + 16) * max(1, *map(largest, s.outputs)))
+    return float(gain * sequence_length(s) * s.growth(terms + 16) * max(1, *map(largest, s.outputs)))
 
 
 def fourier_transform(s: Sample) -> Array:

@@ -31,7 +31,7 @@ class Expected:
     low: Any = None
     high: Any = None
     undefined: Any = False
-    keeps_sign_of_zero: bool = False
+    is_moved: bool = False  # Whether even infinities and the sign of zero must be kept.
     clamp: tuple[float, float] | None = None  # The bounds of a fused activation, which NaN may turn into.
     rounding: tuple[Any, ...] | None = None  # What `rounding.examine` needs, if this layer alone made the error.
 
@@ -91,16 +91,15 @@ class _Step:
         ]
         results = []
         for index, info in enumerate(oracle.outputs):
-            if is_certain and is_exact[index] and references:
-                results.append(Expected(references[index]))
-                continue
             sample = Sample(oracle, inputs, outputs, index)
             ends = row.carry(sample, ranges) if row.carry and not is_certain else (sample.y, sample.y)
-            if info.quantization and references:
+            if is_certain and is_exact[index] and references:
+                results.append(Expected(references[index]))
+            elif info.quantization and references:
                 results.append(self._in_steps(sample, ends, references[index], is_certain))
             else:
                 results.append(self._in_floats(sample, ends))
-            if row.undefined:
+            if row.undefined and (not is_exact[index] or row.steps):
                 results[-1].undefined = results[-1].undefined | np.asarray(row.undefined(sample))
         return results
 
@@ -108,7 +107,7 @@ class _Step:
         oracle, row = self.oracle, self.row
         references = oracle.stored(*stored)
         is_moved = row.copies and row.undefined is None and oracle.activation in (None, FusedActivation.NONE)
-        results = [Expected(reference, keeps_sign_of_zero=is_moved) for reference in references]
+        results = [Expected(reference, is_moved=is_moved) for reference in references]
         if oracle.op.name == "Comparison" and oracle.inputs[0].quantization:
             # TFLite compares quantised values only to the nearest 1/256.
             results[0].undefined = references[0] != oracle.ideal(*oracle.reals(stored))[0]
@@ -140,7 +139,7 @@ class _Step:
         true, usual = to_steps(sample.y, info), reference.astype(np.float64)
         low, high = (true, true) if is_certain else (to_steps(end, info) for end in ends)
         bottom, top = np.clip(_clamp_of(self.oracle.activation, info), *info.dtype.range)
-        # A result may also be near the reference's, unless it is surely saturated: then it is the very end of the range.
+        # A result may also be near the reference's, unless it is surely saturated.
         near = np.where((true < bottom - steps) | (true > top + steps), 0, steps)
         low = np.minimum(np.minimum(np.ceil(low - steps - _NOISE), np.floor(low + _NOISE)), usual - near)
         high = np.maximum(np.maximum(np.floor(high + steps + _NOISE), np.ceil(high - _NOISE)), usual + near)

@@ -108,7 +108,7 @@ def _compare_values(name: str, info: TensorInfo, expected: Expected, actual: Arr
     wrong = ~((values >= low) & (values <= high) | undefined)
     if info.quantization is None and wrong.any():
         wrong &= ~_is_excused(info, expected, values, ideal, low, high)
-    if expected.keeps_sign_of_zero:
+    if expected.is_moved:
         wrong |= (ideal == 0) & (np.signbit(ideal) != np.signbit(values))
     excess = np.abs(values - ideal) / np.where(values > ideal, high - ideal, ideal - low)
     excess = np.where(wrong, np.where(excess > 1, excess, np.inf), np.where(excess <= 1, excess, 0))
@@ -132,9 +132,10 @@ def _is_excused(info: TensorInfo, expected: Expected, values: Array, ideal: Arra
     excused = np.isnan(ideal) & np.isnan(values)
     excused |= (values == np.inf) & (high > most) | (values == -np.inf) & (low < -most)
     excused |= (np.abs(ideal) < tiny) & (values == 0)
-    if expected.clamp:  # Kernels clamp even with no activation, and then to the finite range.
+    if not expected.is_moved:  # TFLite's kernels clamp to the finite range when they have no activation.
+        excused |= (values == most) & (high >= most) | (values == -most) & (low <= -most)
+    if expected.clamp:
         bottom, top = np.clip(expected.clamp, -most, most)
-        excused |= (values == top) & (high >= top) | (values == bottom) & (low <= bottom)
         excused |= np.isnan(ideal) & ((values <= bottom) & (values >= expected.clamp[0]))
         excused |= np.isnan(ideal) & ((values >= top) & (values <= expected.clamp[1]))
     return excused

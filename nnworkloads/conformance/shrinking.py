@@ -89,6 +89,6 @@ class _Shrinker:
 
 
 def _simpler(choice: int) -> Iterator[int]:
-    """Smaller choices, from the boldest. The sizes just past a vector's width often fail where their neighbours pass."""
+    """Smaller choices, from the boldest. Sizes just past a vector's width often fail where their neighbours pass."""
     closer = (choice - (choice >> bits) for bits in range(1, choice.bit_length()))
     return iter(sorted({other for other in (0, 1, 2, 3, 4, 8, 16, 32, 64, *closer) if other < choice}))

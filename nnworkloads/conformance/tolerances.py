@@ -55,10 +55,10 @@ def _exponential(s: Sample, exponent: Any) -> Any:
 
 TOLERANCES = (
     Tolerance(
-        "BatchToSpaceNd Bitcast BroadcastTo ChannelShuffle Concat Constant DepthToSpace DynamicSlice DynamicUpdateSlice "
-        "Fill Gather GatherElements GatherNd MemCopy OneHot Pad Range Rank Reshape ReverseSequence ReverseV2 Select "
-        "Shape Slice SpaceToBatchNd SpaceToDepth Splitter Stack StridedSlice Tile Transpose Trilu Unstack "
-        "nearest_neighbor update real imag",
+        "BatchToSpaceNd Bitcast BroadcastTo ChannelShuffle Concat Constant DepthToSpace DynamicSlice "
+        "DynamicUpdateSlice Fill Gather GatherElements GatherNd MemCopy OneHot Pad Range Rank Reshape "
+        "ReverseSequence ReverseV2 Select Shape Slice SpaceToBatchNd SpaceToDepth Splitter Stack StridedSlice "
+        "Tile Transpose Trilu Unstack nearest_neighbor update real imag",
         "exact, with NaN and the sign of zero",
         "They only move data.",
         copies=True,
@@ -228,6 +228,22 @@ TOLERANCES = (
         slack=0.25,
     ),
     Tolerance(
+        "Resample GridSample",
+        "(16 + 16 size) ε max|x|",
+        "As above, with cubic weights that may exceed 1.",
+        bounds.sampling,
+        carry=None,
+    ),
+    Tolerance(
+        "DynamicQuantize",
+        "2 ULP for the scale, and the rest exact; undefined within 1/4096 step of a tie",
+        "ONNX defines the rounding, but not the precision of the quotient.",
+        lambda s: s.ulps(2),
+        bounds.near_a_tie,
+        steps=lambda s: 0,
+        carry=None,
+    ),
+    Tolerance(
         "Softmax",
         "(n + 18 + 2|βx| + 2 max|βx|) ε y",
         "A sum of n exponentials, whose arguments are rounded.",
@@ -277,8 +293,8 @@ TOLERANCES = (
         "QLstm QuantizedLstm quantized_lstm",
         "against CpuRef: 2 steps of 8 bits, 64 of 16 bits, or 3% of max(|y|, 1), for each step of a sequence",
         "LSTMs with quantised weights round their gates in formats that only their implementation defines.",
-        lambda s: 0.03 * max(1, largest(s.y)) * _sequence_length(s),
-        steps=lambda s: (2 if s.info.dtype.numpy.itemsize == 1 else 64) * _sequence_length(s),
+        lambda s: 0.03 * max(1, largest(s.y)) * bounds.sequence_length(s),
+        steps=lambda s: (2 if s.info.dtype.numpy.itemsize == 1 else 64) * bounds.sequence_length(s),
         carry=None,
     ),
     Tolerance(
@@ -294,10 +310,6 @@ _BY_NAME = {name: row for row in TOLERANCES for name in row.operators.split()}
 _OPERATIONS = ("operation", "function", "reduce_operation", "pool_type", "method")
 
 
-def _sequence_length(s: Sample) -> int:
-    return int(s.x.shape[not s.op.time_major]) if s.x.ndim == 3 else 1
-
-
 def operation_of(op: QueueDescriptor) -> str | None:
     return next((str(op.parameters[name]) for name in _OPERATIONS if name in op.parameters), None)
 
@@ -311,6 +323,8 @@ def tolerance_of(layer: Layer) -> Tolerance:
         name = "dynamic_range"
     elif name.endswith("Lstm") and any(dtype in QUANTIZED and dtype.numpy.itemsize == 1 for dtype in dtypes):
         name = "quantized_lstm"
+    elif name == "Resample" and op.parameters["filter"] == "nearest":
+        name = "nearest_neighbor"
     elif name == "ElementwiseBinary" and dtypes[0] is DataType.COMPLEX64:
         name = "complex"
     elif operation and (name not in _BY_NAME or operation == "update"):

@@ -18,7 +18,7 @@ from nnworkloads.shapes.choice import Choice
 from nnworkloads.shapes.dtypes import Array, DataType
 from nnworkloads.shapes.tensor import WorkloadInfo
 
-_FAMILIES = "chains conversion dot_products elementwise indexing moving recurrent reductions windows"
+_FAMILIES = "chains conversion dot_products elementwise indexing moving recurrent reductions sampling windows"
 _STANDARD_ROUNDS = 5
 _MOST_EXTRA_ROUNDS = 30
 

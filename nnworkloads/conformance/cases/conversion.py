@@ -106,3 +106,8 @@ def _fake_quantization(draw: Sketch) -> None:
     bits, is_narrow = draw.pick("bits", (8, 4, 16), (4, 1, 1)), draw.flag("narrow", 0.2)
     op = nw.FakeQuantizationQueueDescriptor(min=low, max=high, num_bits=bits, narrow_range=is_narrow)
     draw.keeping(op, draw.tensor("x", draw.shape(2, 2) if draw.flag("matrix") else draw.shape(), MODEST))
+
+
+@generator(nw.DynamicQuantizeQueueDescriptor, types("float32"))
+def _dynamic_quantize(draw: Sketch) -> None:
+    draw.keeping(nw.DynamicQuantizeQueueDescriptor(), draw.tensor("x", draw.shape(), FINITE))

@@ -48,13 +48,12 @@ _STYLES = {
     "wide": 1,
     "sparse": 0.7,
 }
-_PLAIN = [style == "even" for style in _STYLES]
-_FAINT = [style == "few" for style in _STYLES]
 
 
-def numbers(draw: Draw, label: str, count: int, low: float, high: float, *, plain: bool, faint: bool = False) -> Array:
-    """Numbers from `low` to `high`. Faint ones stay within a few units of zero."""
-    style = draw.pick(f"{label} style", list(_STYLES), _FAINT if faint else _PLAIN if plain else list(_STYLES.values()))
+def numbers(draw: Draw, label: str, count: int, low: float, high: float, style: str | None) -> Array:
+    """Numbers from `low` to `high`, in the given style or in any."""
+    weights = [name == style for name in _STYLES] if style else list(_STYLES.values())
+    style = draw.pick(f"{label} style", list(_STYLES), weights)
     noise = draw.noise(label, count)
     even = low + noise * (high - low)
     second = noise * 4096 % 1  # The noise's low bits, which are independent of its size.
@@ -82,7 +81,7 @@ def numbers(draw: Draw, label: str, count: int, low: float, high: float, *, plai
             values = np.where(second < 0.7, 0, even)
         case _:
             values = even
-    return np.clip(values, low, high)
+    return np.clip(np.asarray(values, np.float64), float(low), float(high))
 
 
 def stored_values(
@@ -95,7 +94,7 @@ def stored_values(
     *,
     zero_point: int = 0,
     plain: bool = False,
-    faint: bool = False,
+    style: str | None = None,
 ) -> Array:
     """A flat array of the type, whose values less the zero point lie within the bounds."""
     if dtype is DataType.BOOL:
@@ -103,7 +102,7 @@ def stored_values(
         return np.asarray(_windowed(draw, label, draw.noise(label, count) < chance, False))
     if dtype is DataType.COMPLEX64:
         return stored_values(draw, label, 2 * count, DataType.FLOAT32, bounds, FINITE, plain=plain).view(np.complex64)
-    data = numbers(draw, label, count, *bounds, plain=plain, faint=faint)
+    data = numbers(draw, label, count, *bounds, style or ("even" if plain else None))
     is_float, without_zero = dtype in FLOATS, values.positive or values.nonzero
     if is_float:
         data = np.where(np.abs(data) < (2.0**-14 if dtype is DataType.FLOAT16 else 2.0**-60), 0, data)  # No denormals.
@@ -111,10 +110,12 @@ def stored_values(
         data = np.rint(data)
     neutral = min(1, bounds[1]) or -1 if without_zero else 0
     data = np.where(data == 0, neutral, data)
-    if is_float and values.specials and not plain and draw.flag(f"{label} specials", 0.3):
-        noise = draw.noise(f"{label} specials", count) * max(count / 8, 2)
-        specials = np.take(values.specials, (noise * len(values.specials)).astype(np.int64), mode="clip")
-        data = np.where(noise < 1, specials, data)
+    if is_float and values.specials and not plain and draw.shared_flag("specials", 0.35):
+        # All tensors have them in the same places, so that they meet each other as well as ordinary numbers.
+        places = np.flatnonzero(draw.noise("specials", count) * max(count / 16, 2) < 1)
+        kinds = (draw.noise(f"{label} specials", len(places)) * len(values.specials) * 1.3).astype(np.int64)
+        is_special = kinds < len(values.specials)
+        data[places[is_special]] = np.take(values.specials, kinds[is_special])
     data = _windowed(draw, label, data, neutral)
     if is_float:
         with np.errstate(over="ignore"):

@@ -244,6 +244,21 @@ def _adjoint_product(draw: Sketch) -> None:
     draw.layer(op, draw.tensor("x", shape, Values((1,))), draw.tensor("y", shape, Values((1,))))
 
 
+@generator(nw.Convolution2dQueueDescriptor, STEPPED, ["long_sums"], weight=0.5)
+@generator(nw.FullyConnectedQueueDescriptor, STEPPED, ["long_sums"], weight=0.5)
+def _long_sums(draw: Sketch) -> None:
+    """Thousands of large products of one sign, which outgrow 24 bits, or with 16-bit inputs 32."""
+    depth, units = draw.size("depth", 3000, 1100), draw.size("units", 9)
+    is_dense, is_unsigned = draw.operator == "FullyConnected", draw.dtype is DataType.QASYMM_U8
+    shape = [depth] if is_dense else [2, 2, depth // 4]
+    x = draw.tensor("x", [draw.size("batch", 3), *shape], MODEST, style=draw.pick("side", ("highest", "lowest")))
+    details: dict[str, Any] = {"quantization": nw.Quantization(2**-12, 128 * is_unsigned), "bounds": (-127, 127)}
+    dtype = DataType.QSYMM_S8 if draw.dtype is DataType.QSYMM_S16 else draw.dtype
+    w = draw.tensor("weights", [units, *shape], dtype=dtype, constant=True, style="highest", **details)
+    op = draw.descriptor(**({"transpose_weight_matrix": True} if is_dense else {}))
+    draw.layer(op, x, w, _bias(draw, x, w, units, depth, True))
+
+
 _registered(nw.Convolution2dQueueDescriptor, LAYOUTS, 10, lambda draw: convolution(draw, draw.variant[:4]))
 _registered(nw.DepthwiseConvolution2dQueueDescriptor, LAYOUTS, 6, lambda draw: depthwise(draw, draw.variant[:4]))
 _registered(nw.Convolution3dQueueDescriptor, {"NDHWC": 1, "NCDHW": 0.4}, 1, _convolution_3d)

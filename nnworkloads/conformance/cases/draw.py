@@ -47,6 +47,10 @@ class Draw:
     def flag(self, label: str, chance: float = 0.5) -> bool:
         return self.pick(label, (False, True), (1 - chance, chance))
 
+    def shared_flag(self, label: str, chance: float) -> bool:
+        """A flag that is drawn once for the whole case."""
+        return bool(self.choices[label]) if label in self.choices else self.flag(label, chance)
+
     def size(self, label: str, most: int, least: int = 1) -> int:
         """A size that is often next to a vector width, and otherwise more often small than large."""
         label, most = self._unique(label), max(most, least)
@@ -76,7 +80,7 @@ class Draw:
 
     def budget(self) -> int:
         """About how many elements the case's main tensor may have."""
-        return (400, 4_000, 20_000, 140_000)[bisect((0.5, 0.87, 0.96), self._fraction("budget"))]
+        return (400, 4_000, 20_000, 140_000)[bisect((0.55, 0.91, 0.97), self._fraction("budget"))]
 
     def shape(self, least_rank: int = 0, most_rank: int = 6, *, budget: int = 0, empty: bool = False) -> list[int]:
         """A shape with one long axis, most often the last, and mostly distinct sizes on the others."""
@@ -92,7 +96,7 @@ class Draw:
                 size = shape[axis] = self.pick(f"size {axis}", sizes)
                 sizes = [other for other in sizes if other != size or other == 1]
         most = max(budget // math.prod(shape), 9)
-        shape[long] = self.size(f"size {long}", most, most // 2 if budget > 20_000 and self.flag("large") else 1)
+        shape[long] = self.size(f"size {long}", most, most // 2 if budget > 20_000 and self.flag("large", 0.8) else 1)
         if empty and self.flag("empty", 0.04):
             shape[self.integer("empty axis", 0, rank - 1)] = 0
         return shape

@@ -133,7 +133,7 @@ def _comparison(draw: Sketch) -> None:
         return
     # Both operands come from a few neighbouring values, so that many are equal and the others are barely apart.
     is_float, shapes = draw.dtype in nw.FLOATS, broadcast_shapes(draw)
-    if draw.dtype is DataType.BOOL or not draw.flag("close", 0.6):
+    if draw.dtype is DataType.BOOL or not draw.flag("close", 0.45):
         draw.keeping(op, *_same_scale_operands(draw, Values(MODEST.reaches, NOT_FINITE)))
         return
     quantization = draw.quantization("a", MODEST) if draw.is_quantized else None

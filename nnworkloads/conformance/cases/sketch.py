@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -44,15 +43,15 @@ class Sketch(Draw):
         self._makers: dict[Tensor, tuple[Oracle, Sequence[Tensor], int]] = {}
         self._reals: dict[Tensor, list[Array]] = {}
 
-    @cached_property
+    @property
     def dyadic(self) -> bool:
         """Whether all scales are powers of two, which makes rounding ties common."""
-        return not self.flag("any scales", 0.8)
+        return not self.shared_flag("any scales", 0.8)
 
-    @cached_property
+    @property
     def faint(self) -> bool:
         """Whether quantised data stays near its zero point, which makes multipliers exceed 1."""
-        return self.flag("faint", 0.1)
+        return self.shared_flag("faint", 0.1)
 
     def descriptor(self, **parameters: Any) -> QueueDescriptor:
         """The case's operator, for a generator that serves several."""
@@ -74,6 +73,7 @@ class Sketch(Draw):
         quantization: Quantization | None = None,
         bounds: tuple[float, float] | None = None,
         constant: bool = False,
+        style: str | None = None,
     ) -> Tensor:
         """An input or a constant of the case's type. `bounds` are on the stored values less the zero point."""
         kind, name = dtype or self.dtype, self._unique(name)
@@ -81,10 +81,10 @@ class Sketch(Draw):
             quantization = self.quantization(name, values, kind)
         zero_point = quantization.zero_points[0] if quantization else 0
         limits = bounds or data.bounds_of(self, name, kind, values, zero_point)
-        faint = kind in QUANTIZED and self.faint
+        style = style or ("few" if kind in QUANTIZED and self.faint else None)
 
         def make(label: str, plain: bool) -> Array:
-            details = {"zero_point": zero_point, "plain": plain, "faint": faint}
+            details = {"zero_point": zero_point, "plain": plain, "style": style}
             return data.stored_values(self, label, math.prod(shape), kind, limits, values, **details)  # type: ignore[arg-type]
 
         if constant:

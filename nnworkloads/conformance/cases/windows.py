@@ -1,17 +1,12 @@
-"""Pooling and resizing, and the geometry of a sliding window."""
+"""Pooling, and the geometry of a sliding window."""
 
 import math
-from fractions import Fraction
 from typing import Any
 
-import numpy as np
-from attrs import evolve
-
 import nnworkloads as nw
-from nnworkloads.conformance.cases.data import ANYTHING, FINITE, INFINITIES, Values
-from nnworkloads.conformance.cases.series import EVERY_TYPE, REALS, generator
+from nnworkloads.conformance.cases.data import INFINITIES, Values
+from nnworkloads.conformance.cases.series import REALS, generator
 from nnworkloads.conformance.cases.sketch import Sketch
-from nnworkloads.shapes.dtypes import types
 
 _AXES = (("depth", "z", "front", "back"), ("height", "y", "top", "bottom"), ("width", "x", "left", "right"))
 LAYOUTS = {"NHWC": 1, "NCHW": 0.25}
@@ -81,7 +76,7 @@ def pool(draw: Sketch, kind: str, layout: str, x: nw.Tensor | None = None) -> nw
     return draw.either(op, x)
 
 
-def _variants(kinds: str, layouts: dict[str, float]) -> dict[str, float]:
+def variants(kinds: str, layouts: dict[str, float]) -> dict[str, float]:
     kinds_weights = {kind: 0.25 if kind == "l2" else 1 for kind in kinds.split()}
     return {f"{kind}-{layout}": a * b for kind, a in kinds_weights.items() for layout, b in layouts.items()}
 
@@ -89,53 +84,10 @@ def _variants(kinds: str, layouts: dict[str, float]) -> dict[str, float]:
 _LAYOUTS_3D = {"NDHWC": 1, "NCDHW": 0.5}
 
 
-@generator(nw.Pooling2dQueueDescriptor, REALS, _variants("average l2", LAYOUTS), weight=4)
-@generator(nw.Pooling2dQueueDescriptor, REALS | nw.INTEGERS, _variants("max", LAYOUTS), weight=3)
-@generator(nw.Pooling3dQueueDescriptor, REALS, _variants("average l2", _LAYOUTS_3D), weight=0.5)
-@generator(nw.Pooling3dQueueDescriptor, REALS | nw.INTEGERS, _variants("max", _LAYOUTS_3D), weight=0.5)
+@generator(nw.Pooling2dQueueDescriptor, REALS, variants("average l2", LAYOUTS), weight=4)
+@generator(nw.Pooling2dQueueDescriptor, REALS | nw.INTEGERS, variants("max", LAYOUTS), weight=3)
+@generator(nw.Pooling3dQueueDescriptor, REALS, variants("average l2", _LAYOUTS_3D), weight=0.5)
+@generator(nw.Pooling3dQueueDescriptor, REALS | nw.INTEGERS, variants("max", _LAYOUTS_3D), weight=0.5)
 def _pooling(draw: Sketch) -> None:
     kind, layout = draw.variant.split("-")
     pool(draw, kind, layout)
-
-
-def resize(draw: Sketch, method: str, layout: str) -> nw.Tensor:
-    sizes = [draw.size("height", 9), draw.size("width", 40 if draw.budget() > 400 else 9)]
-    placing = draw.pick("placing", ("plain", "align_corners", "half_pixel_centers", "onnx"), (3, 3, 3, 1))
-    parameters: dict[str, Any] = {} if placing in ("plain", "onnx") else {placing: True}
-    if placing == "onnx":
-        parameters["coordinate_mode"] = draw.pick("coordinate mode", list(nw.CoordinateMode))
-        parameters["nearest_rounding"] = draw.pick("nearest rounding", list(nw.NearestRounding))
-    op = nw.ResizeQueueDescriptor(target_height=1, target_width=1, method=method, data_layout=layout, **parameters)  # type: ignore[arg-type]
-    factor = draw.pick("factor", (None, 2, 3, 4), (6, 2, 0.5, 0.5))
-    target = [size * factor if factor else draw.size("target", 2 * size + 3) for size in sizes]
-    for axis, size in enumerate(sizes):
-        while method == "nearest" and _depends_on_precision(op, size, target[axis]):
-            target[axis] += 1
-    batch = batch_size(draw)
-    channels = channel_count(draw, "channels", draw.budget() * 2 // (batch * math.prod(map(max, sizes, target))))
-    x = draw.tensor("x", arranged(layout, batch, sizes, channels), ANYTHING if method == "nearest" else FINITE)
-    op = evolve(op, target_height=target[0], target_width=target[1])
-    return draw.either(op, x) if draw.dtype in REALS else draw.keeping(op, x)
-
-
-def _depends_on_precision(op: nw.ResizeQueueDescriptor, size: int, target: int) -> bool:
-    """Whether a sample lies on the border of two pixels, and an inexact step could move it to the other side."""
-    corners = target > 1 and (op.align_corners or op.coordinate_mode == "align_corners")
-    step = Fraction(size - corners, target - corners)
-    if step.denominator.bit_count() == 1:
-        return False
-    halves = np.arange(2 * target) * step.numerator  # Positions, for whole and half indices, times 2 * denominator.
-    if op.coordinate_mode is not None:
-        return bool(np.any(halves[1:] % step.denominator == 0))
-    halves = halves[op.half_pixel_centers :: 2]
-    exact = np.minimum((halves + op.align_corners * step.denominator) // (2 * step.denominator), size - 1)
-    in_double = np.floor((np.arange(target) + op.half_pixel_centers / 2) * float(step) + op.align_corners / 2)
-    in_single = op.samples(0, size, target)
-    return not (np.array_equal(exact, in_single) and np.array_equal(exact, np.minimum(in_double, size - 1)))
-
-
-@generator(nw.ResizeQueueDescriptor, REALS | types("int8 uint8 int16"), _variants("bilinear", LAYOUTS), weight=3)
-@generator(nw.ResizeQueueDescriptor, EVERY_TYPE, _variants("nearest", LAYOUTS), weight=2)
-def _resize(draw: Sketch) -> None:
-    method, layout = draw.variant.split("-")
-    resize(draw, method, layout)
