@@ -97,19 +97,16 @@ def compare(workload):
 
 
 def ports(op, *shapes, outputs=None):
-    inputs = [shape if isinstance(shape, nw.TensorInfo) else nw.TensorInfo(shape, "float32") for shape in shapes]
+    inputs = [nw.TensorInfo(shape, "float32") for shape in shapes]
     return op, nw.WorkloadInfo(inputs, op.infer(inputs) if outputs is None else inputs[:outputs])
 
 
 # The operators that the conformance suite has no cases for.
 BY_HAND = {
-    "DynamicQuantize": lambda op: ports(op(), (2, 3)),
-    "GridSample": lambda op: ports(op(), (3, 4, 5, 6), (3, 7, 8, 2)),
     "Map": lambda op: ports(op(), (2, 3)),
     "MemSync": lambda op: ports(op(), (2, 3)),
     "Merge": lambda op: ports(op(), (2, 3), (2, 3)),
     "PreCompiled": lambda op: ports(op(), (2, 3), outputs=1),
-    "Resample": lambda op: ports(op(axis=1, size=2), (2, 3)),
     "StandIn": lambda op: ports(op(operator="Custom"), (2, 3), outputs=1),
     "Switch": lambda op: ports(op(), (2, 3), (1,)),
     "Unmap": lambda op: ports(op(), (2, 3)),
