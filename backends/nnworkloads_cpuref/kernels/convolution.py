@@ -113,21 +113,19 @@ def _transposed(arithmetic: Arithmetic, batch: int, windows: _Windows, groups: i
     filters, height, width, depth = arithmetic.weights.shape
     dtype, (rows, columns) = arithmetic.weights.dtype, windows
     matrices = arithmetic.weights.reshape(groups, -1, height, width, depth).transpose(2, 3, 0, 4, 1).copy()
-    finish = arithmetic.finisher(columns.extent)
     multiply: Callable[[nw.Array, nw.Array], nw.Array] = np.multiply if depth == 1 else np.matmul
 
-    def apply(x: nw.Array) -> nw.Array:
+    def scattered(x: nw.Array) -> nw.Array:
         sums = np.zeros((batch, rows.extent, columns.extent, groups, filters // groups), dtype)
         pixels = np.ascontiguousarray(x, dtype).reshape(-1, groups, depth).transpose(1, 0, 2)
         for i, (source_rows, target_rows) in _landings(rows):
             for j, (source_columns, target_columns) in _landings(columns):
                 products = multiply(pixels, matrices[i, j]).transpose(1, 0, 2).reshape(*x.shape[:3], groups, -1)
                 sums[:, target_rows, target_columns] += products[:, source_rows, source_columns]
-        out = np.empty((batch * rows.extent, columns.extent * filters), arithmetic.output_type)
-        finish(sums.reshape(out.shape), out)
-        return out.reshape(batch, rows.extent, columns.extent, filters)
+        return sums
 
-    return apply
+    shape = batch, rows.extent, columns.extent, filters
+    return _in_blocks(arithmetic, shape, _BLOCK // filters, scattered, lambda block: block)
 
 
 def _landings(window: Any) -> list[tuple[int, tuple[slice, slice]]]:
