@@ -112,7 +112,7 @@ class Sysroot:
             (root / "proc/cpuinfo").write_text("".join(cores))
 
     def _install(self, environment: Path) -> None:
-        # Each takes half a gigabyte, so drop this checkout's earlier ones, and those of checkouts that are gone.
+        # Each takes 250 MB, so drop this checkout's earlier ones, and those of checkouts that are gone.
         for link in CACHE.glob(f"{self.name}-env-*/checkout"):
             if not link.exists() or link.resolve() == CHECKOUT:
                 shutil.rmtree(link.parent, ignore_errors=True)

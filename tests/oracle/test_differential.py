@@ -2,6 +2,7 @@
 
 import re
 
+import attrs
 import pytest
 
 import nnworkloads as nw
@@ -31,13 +32,11 @@ def test_a_missing_limit_is_noticed(oracle, monkeypatch):
 
 
 def test_a_false_error_is_noticed(oracle, monkeypatch):
-    true_rule = nw.SliceQueueDescriptor.rule
+    def off_by_one(self, info):
+        shifted = attrs.evolve(self, begin=[start + 1 for start in self.begin])
+        nw.QueueDescriptor.validate(shifted, info)
 
-    def rule(self, need, x):
-        need.rank(x, 4)
-        return true_rule(self, need, x)
-
-    monkeypatch.setattr(nw.SliceQueueDescriptor, "rule", rule)
+    monkeypatch.setattr(nw.SliceQueueDescriptor, "validate", off_by_one)
     assert compare(oracle, "Slice", COUNT, seed=0).false_errors
 
 
