@@ -20,6 +20,7 @@ def engine() -> Any:
         try:
             with nw.quiet(), warnings.catch_warnings():
                 warnings.simplefilter("ignore")
+                import_module(package)
                 return import_module(f"{package}.interpreter")
         except nw.BackendError as error:
             if not isinstance(error.__cause__, ModuleNotFoundError) or error.__cause__.name != package:

@@ -1,9 +1,7 @@
 """CpuAcc.xnnpack: XNNPACK's NEON, AVX2 and AVX-512 kernels, through LiteRT's default delegate."""
 
 from functools import cached_property, partial
-from inspect import signature
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from attrs import evolve
@@ -12,7 +10,6 @@ import nnworkloads as nw
 from nnworkloads_litert import interpreter
 from nnworkloads_litert.threads import with_best_threads
 
-_LATEST_OPERATORS = "experimental_default_delegate_latest_features"
 _SQRT = nw.ElementwiseUnaryQueueDescriptor(operation=nw.UnaryOperation.SQRT)
 _DIVIDE = nw.ElementwiseBinaryQueueDescriptor(operation=nw.BinaryOperation.DIV)
 
@@ -34,10 +31,9 @@ class XnnpackBackend(nw.Backend):
 
 
 def _load(model: bytes, verbose: bool, threads: int) -> nw.Executable:
-    has_latest = _LATEST_OPERATORS in signature(interpreter.engine().Interpreter).parameters
-    settings: dict[str, Any] = {_LATEST_OPERATORS: True} if has_latest else {}
+    # The interpreter's switch for the delegate's latest features is left off: it leaks the threads.
     with nw.quiet(verbose):
-        loaded = interpreter.load(model, "BUILTIN", num_threads=threads, **settings)
+        loaded = interpreter.load(model, "BUILTIN", num_threads=threads)
         if left := interpreter.undelegated(loaded):
             raise nw.BackendError(f"XNNPACK does not take {', '.join(left)} in this form")
     return interpreter.executable(loaded)
