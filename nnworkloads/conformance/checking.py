@@ -104,7 +104,8 @@ def _check(case: Case, backend: Backend, options: Options) -> Judgement:
     buffers = [_Buffer(array, 0) for array in case.runs[0]]
     schedule = [(run, buffers) for run in range(len(case.runs))] + [(0, [_Buffer(array, 1) for array in case.runs[0]])]
     earlier: list[tuple[Array, bytes]] = []
-    first, evidence = [], RoundingEvidence()
+    first: list[Any] = []
+    evidence = RoundingEvidence()
     for turn, (run, buffers) in enumerate(schedule):
         actual = _attempt(Cause.RUN, executable, *map(_Buffer.filled, buffers, case.runs[run]))
         if not all(buffer.is_intact() for buffer in buffers):

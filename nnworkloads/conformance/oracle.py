@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
-from attrs import evolve
 
 from nnworkloads.descriptors.base import QueueDescriptor
 from nnworkloads.descriptors.indexing import GatherQueueDescriptor
@@ -17,8 +17,14 @@ from nnworkloads.graph.graph import Graph, Layer, Tensor
 from nnworkloads.shapes.dtypes import FLOATS, Array, DataType
 from nnworkloads.shapes.tensor import TensorInfo
 
+_Op = TypeVar("_Op", bound=QueueDescriptor)
+
 CONVOLUTIONS = ("Convolution2d", "Convolution3d", "DepthwiseConvolution2d", "TransposeConvolution2d")
 DOT_PRODUCTS = (*CONVOLUTIONS, "FullyConnected", "BatchMatMul")
+
+
+def altered(op: _Op, **parameters: object) -> _Op:
+    return type(op)(**op.parameters | parameters)
 
 
 def is_real(info: TensorInfo) -> bool:
@@ -66,7 +72,7 @@ class Oracle:
     @cached_property
     def ideal(self) -> Executable:
         """Maps real numbers to real numbers, before any fused activation."""
-        op = self.op if self.activation is None else evolve(self.op, fused_activation=FusedActivation.NONE)  # type: ignore[call-arg]
+        op = self.op if self.activation is None else altered(self.op, fused_activation=FusedActivation.NONE)
         if op.name == "Cast" and self.outputs[0].dtype is DataType.COMPLEX64:
             return lambda x: [np.asarray(x, np.complex128)]
         if op.name in ("Quantize", "Dequantize", "Cast"):
@@ -74,7 +80,7 @@ class Oracle:
         if op.name == "EmbeddingLookup":
             op = GatherQueueDescriptor()
         elif isinstance(op, PadQueueDescriptor) and op.pad_value is not None:
-            op = evolve(op, pad_value=(op.pad_value - self.inputs[0].zero_point) * self.inputs[0].scale)
+            op = altered(op, pad_value=(op.pad_value - self.inputs[0].zero_point) * self.inputs[0].scale)
         return _compile(op, list(map(_widened, self.meanings)), list(map(_widened, self.outputs)))
 
     def reals(self, arrays: Sequence[Array]) -> list[Array]:
@@ -109,8 +115,8 @@ def _widened(info: TensorInfo) -> TensorInfo:
 
 def _compile(op: QueueDescriptor, inputs: Sequence[TensorInfo], outputs: Sequence[TensorInfo]) -> Executable:
     reference = get_backend("CpuRef.numpy")
-    ports = [tuple(Tensor("", info) for info in infos) for infos in (inputs, outputs)]
-    layer = Layer(op.name, op, *ports)
+    sources, results = (tuple(Tensor("", info) for info in infos) for infos in (inputs, outputs))
+    layer = Layer(op.name, op, sources, results)
     if reasons := reference.declines(layer):
         raise UnsupportedError(f"there is no reference result for {layer.operator}: {'; '.join(reasons)}")
-    return reference.compile(Graph(*ports, (layer,)), Options())
+    return reference.compile(Graph(sources, results, (layer,)), Options())

@@ -1,7 +1,8 @@
 """What quantised results show of a backend's rounding: which scheme it uses, and whether it is biased."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,10 @@ _MOST_WEIGHT = 64
 _NEAREST = ("single rounding, ties up", "single rounding, ties away from zero", "half-even float", "double rounding")
 
 
+def _floats(values: Iterable[float]) -> tuple[float, ...]:
+    return tuple(map(float, values))
+
+
 @frozen
 class RoundingEvidence:
     """Counts over distinct results that did not saturate. They add up over runs and over cases.
@@ -25,8 +30,8 @@ class RoundingEvidence:
 
     count: float = 0
     strays: float = 0
-    drift: tuple[float, ...] = field(default=(0, 0, 0), converter=tuple)  # Net strays in each direction.
-    drift_squares: tuple[float, ...] = field(default=(0, 0, 0), converter=tuple)  # The same, squared for each case.
+    drift: tuple[float, ...] = field(default=(0, 0, 0), converter=_floats)  # Net strays in each direction.
+    drift_squares: tuple[float, ...] = field(default=(0, 0, 0), converter=_floats)  # The same, squared for each case.
     mismatches: Mapping[str, float] = field(factory=dict)  # For each scheme, the results that it would not give.
 
     def __add__(self, other: "RoundingEvidence") -> "RoundingEvidence":
@@ -35,8 +40,8 @@ class RoundingEvidence:
         return RoundingEvidence(
             self.count + other.count,
             self.strays + other.strays,
-            tuple(map(sum, zip(self.drift, other.drift))),
-            tuple(map(sum, zip(self.drift_squares, other.drift_squares))),
+            map(add, self.drift, other.drift),
+            map(add, self.drift_squares, other.drift_squares),
             {name: count + other.mismatches[name] for name, count in self.mismatches.items()},
         )
 
@@ -102,7 +107,7 @@ def examine(
     return RoundingEvidence(
         len(places),
         int(np.count_nonzero(strays)),
-        [float(net) for net in (strays.sum(), strays @ np.sign(true), strays @ np.sign(true + zero))],
+        (strays.sum(), strays @ np.sign(true), strays @ np.sign(true + zero)),
         mismatches={name: int(np.count_nonzero(result != given)) for name, result in schemes.items()},
     )
 

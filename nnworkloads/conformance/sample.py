@@ -15,7 +15,7 @@ from nnworkloads.shapes.tensor import TensorInfo
 
 def float_format(info: TensorInfo) -> Any:
     """The `finfo` of a float tensor. Other types are taken to be computed in float32."""
-    return ml_dtypes.finfo(info.dtype.numpy if info.dtype in FLOATS else np.float32)
+    return ml_dtypes.finfo(info.dtype.numpy if info.dtype in FLOATS else np.float32)  # type: ignore[no-untyped-call]
 
 
 class Sample:

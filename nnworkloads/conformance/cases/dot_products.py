@@ -79,7 +79,7 @@ def weighted(
     depth = math.prod(shape) // count
     operands = [x, weights(draw, shape, axis, depth, is_constant)]
     if draw.flag("bias", 0.8):
-        operands.append(_bias(draw, *operands, count, depth, is_constant or draw.flag("constant bias")))
+        operands.append(_bias(draw, x, operands[1], count, depth, is_constant or draw.flag("constant bias")))
     if _scheme(draw) == "accumulators":
         return draw.layer(descriptor(**parameters), *operands, dtype=DataType.INT32)
     if draw.dtype not in nw.INTEGERS:
@@ -157,7 +157,8 @@ def _transpose_convolution(draw: Sketch) -> None:
     layout = draw.variant.partition("-")[0]
     padding = draw.pick("padding", ("valid", "same", "explicit"), (3, 4, 2))
     parameters: dict[str, Any] = {"padding": padding, "data_layout": layout}
-    taps, sizes, stated = [], [], []
+    taps: list[int] = []
+    sizes, stated = [], []
     is_dilated, is_square = draw.flag("dilated", 0.1), draw.flag("square", 0.3)
     for letter, *ends in (("y", "top", "bottom"), ("x", "left", "right")):
         if not (taps and is_square):

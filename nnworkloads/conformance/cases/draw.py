@@ -105,7 +105,7 @@ class Draw:
         """Numbers spread evenly over [0, 1). NumPy's generators may change between its versions; SHAKE cannot."""
         salt = self.choices.setdefault("salt", self._edits.get("salt", 0))
         stream = shake_128(f"{self._block}{self._position}/{label}/{salt}".encode()).digest(4 * count)
-        return np.frombuffer(stream, "<u4") * 2.0**-32
+        return np.asarray(np.frombuffer(stream, "<u4") * 2.0**-32)
 
     def _unique(self, label: str) -> str:
         uses = self._uses[label] = self._uses.get(label, 0) + 1

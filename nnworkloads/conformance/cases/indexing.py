@@ -22,7 +22,8 @@ def _indices(draw: Sketch, shape: Sequence[int], extents: int | Sequence[int], n
     def make(label: str) -> Array:
         noise = draw.noise(label, math.prod(shape)).reshape(shape)
         least = -np.asarray(extents) * negative
-        return np.clip(np.floor(least + (noise * 1.2 - 0.1) * (extents - least)), least, np.subtract(extents, 1))
+        indices = np.floor(least + (noise * 1.2 - 0.1) * (extents - least))
+        return np.asarray(np.clip(indices, least, np.subtract(extents, 1)))
 
     return draw.made("indices", make, _index_type(draw), constant=draw.flag("constant indices", 0.4))
 

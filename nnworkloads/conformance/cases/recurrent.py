@@ -136,7 +136,7 @@ def _detection(draw: Sketch) -> None:
         nms_score_threshold=draw.pick("least score", (0.001, 0.301, 0.701)),
         detections_per_class=draw.integer("for each class", 1, 10),
         use_regular_nms=is_regular,
-        **dict(zip(("scale_y", "scale_x", "scale_h", "scale_w"), draw.pick("scales", ((10, 10, 5, 5), (8, 10, 4, 6))))),  # type: ignore[arg-type]
+        **dict(zip(("scale_y", "scale_x", "scale_h", "scale_w"), draw.pick("scales", ((10, 10, 5, 5), (8, 10, 4, 6))))),
     )
     low = draw.dtype.range[0] * (draw.dtype != "qsymm_s16") if draw.is_quantized else 0
     unit = nw.Quantization(1 / 256, low) if draw.is_quantized else None

@@ -48,7 +48,7 @@ def _reduce(draw: Sketch) -> None:
         (draw.either if operation == "mean" and draw.flag("like pooling") else draw.layer)(op, x)
     elif operation == "prod":
         is_plain, is_long = draw.dtype in nw.INTEGERS, terms > 5
-        bounds = (max(draw.dtype.range[0], -1), 1 if is_long else 2) if is_plain else None
+        bounds: tuple[float, float] | None = (max(draw.dtype.range[0], -1), 1 if is_long else 2) if is_plain else None
         if is_long and not is_plain and not draw.is_quantized:
             bounds = 1 - 2 / terms, 1 + 2 / terms
         draw.layer(op, draw.tensor("x", shape, Values((1.5, 2), nonzero=True), bounds=bounds))

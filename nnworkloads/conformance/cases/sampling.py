@@ -5,13 +5,13 @@ from fractions import Fraction
 from typing import Any
 
 import numpy as np
-from attrs import evolve
 
 import nnworkloads as nw
 from nnworkloads.conformance.cases.data import ANYTHING, FINITE, Values
 from nnworkloads.conformance.cases.series import EVERY_TYPE, REALS, generator
 from nnworkloads.conformance.cases.sketch import Sketch
 from nnworkloads.conformance.cases.windows import LAYOUTS, arranged, batch_size, channel_count, variants
+from nnworkloads.conformance.oracle import altered
 from nnworkloads.shapes.dtypes import types
 
 
@@ -31,7 +31,7 @@ def _resized(draw: Sketch, method: str, layout: str) -> nw.Tensor:
     batch = batch_size(draw)
     channels = channel_count(draw, "channels", draw.budget() * 2 // (batch * math.prod(map(max, sizes, target))))
     x = draw.tensor("x", arranged(layout, batch, sizes, channels), ANYTHING if method == "nearest" else FINITE)
-    op = evolve(op, target_height=target[0], target_width=target[1])
+    op = altered(op, target_height=target[0], target_width=target[1])
     return draw.either(op, x) if draw.dtype in REALS else draw.keeping(op, x)
 
 

@@ -5,13 +5,12 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from attrs import evolve
 from numpy.typing import ArrayLike
 
 from nnworkloads.conformance.cases import data
 from nnworkloads.conformance.cases.data import ANYTHING, Values
 from nnworkloads.conformance.cases.draw import Draw
-from nnworkloads.conformance.oracle import DOT_PRODUCTS, Oracle, to_real
+from nnworkloads.conformance.oracle import DOT_PRODUCTS, Oracle, altered, to_real
 from nnworkloads.descriptors import catalog
 from nnworkloads.descriptors.base import QueueDescriptor
 from nnworkloads.descriptors.findings import Report
@@ -160,7 +159,7 @@ class Sketch(Draw):
         """Adds a layer that may rescale its input, and mostly does not, as most engines require."""
         if self.is_quantized and self.flag("rescaled", 0.3):
             return self.layer(op, *inputs)
-        return self.keeping(evolve(op, rescale=False) if self._may_state(op) else op, *inputs)
+        return self.keeping(altered(op, rescale=False) if self._may_state(op) else op, *inputs)
 
     def _may_state(self, op: QueueDescriptor) -> bool:
         return self.is_quantized and "rescale" in op.parameters and self.flag("rescale off")
@@ -195,5 +194,5 @@ def _least_scale(oracle: Oracle, dtype: DataType) -> float:
     scales = [max(info.quantization.scales) for info in inputs if info.dtype in QUANTIZED and info.quantization]
     if op.name in DOT_PRODUCTS or op.parameters.get("operation") == "mul":
         return scales[0] * scales[1] / 32
-    widening = 256 ** max(dtype.numpy.itemsize - inputs[0].dtype.numpy.itemsize, 0)
-    return max(scales, default=2**-20) / 32 / widening
+    widening = 1 << 8 * max(dtype.numpy.itemsize - inputs[0].dtype.numpy.itemsize, 0)
+    return max(scales, default=2.0**-20) / 32 / widening
