@@ -8,6 +8,9 @@ from nnworkloads.shapes.dims import symbols
 from tests.onnx_import.tiny import floats, runs, runtime
 
 ORDERS = pytest.mark.parametrize("backends", [["CpuRef"], None], ids=["CpuRef", "default"])
+HEAVY_ORDERS = pytest.mark.parametrize(
+    "backends", [pytest.param(["CpuRef"], id="CpuRef"), pytest.param(None, id="default", marks=pytest.mark.slow)]
+)
 DETECTORS = pytest.mark.parametrize("name", ["ppocr_v4_det", "yunet_dynamic"])
 
 
@@ -46,9 +49,9 @@ def test_float_models_match(models, backends, name, port, shapes):
 
 
 @ORDERS
-def test_shufflenet_matches_within_a_step(models, backends):
+def test_shufflenet_matches_exactly(models, backends):
     ((actual, expected),) = pairs(models / "shufflenet_v2_int8.onnx", backends, [{"input": floats(1, 3, 224, 224)}])
-    np.testing.assert_allclose(actual, expected, atol=0.1725)
+    np.testing.assert_array_equal(actual, expected)
 
 
 @ORDERS
@@ -69,13 +72,13 @@ def test_silero_refuses_what_the_runtime_fails_on(models):
         nw.compile(graph).run(audio(1, 576, 8000))
 
 
-@ORDERS
+@HEAVY_ORDERS
 def test_minilm_matches(minilm, backends):
     for actual, expected in pairs(minilm["model"], backends, [tokens(1, 1), tokens(2, 9), tokens(1, 40)]):
         np.testing.assert_allclose(actual, expected, rtol=1e-3, atol=1e-4)
 
 
-@ORDERS
+@HEAVY_ORDERS
 def test_quantised_minilm_matches(minilm, backends):
     """A last-bit difference can move a value to the next of 256 steps, and later layers amplify that."""
     for actual, expected in pairs(minilm["model_quantized"], backends, [tokens(1, 1), tokens(2, 9), tokens(1, 40)]):

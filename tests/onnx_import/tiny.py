@@ -1,5 +1,7 @@
 """Small models in ONNX's text syntax, and ONNX Runtime to compare with."""
 
+from copy import deepcopy
+
 import numpy as np
 import onnx
 import onnxruntime
@@ -20,13 +22,20 @@ def load(proto, dims=None):
 
 
 def runtime(source):
-    """A session that runs each node as it is written."""
+    """A session that runs each node as it is written, with exact integer sums."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 4
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.add_session_config_entry("session.x64quantprecision", "1")
-    is_proto = isinstance(source, onnx.ModelProto)
-    return onnxruntime.InferenceSession(source.SerializeToString() if is_proto else str(source), options)
+    proto = deepcopy(source) if isinstance(source, onnx.ModelProto) else onnx.load(source)
+    _make_weights_unsigned(proto.graph)
+    return onnxruntime.InferenceSession(proto.SerializeToString(), options)
+
+
+def _make_weights_unsigned(graph):
+    """Adds 128 to int8 weights and their zero points: on AVX2, the runtime's products of uint8 and int8 saturate."""
+    for tensor in graph.initializer:
+        if tensor.data_type == onnx.TensorProto.INT8:
+            tensor.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(tensor).view(np.uint8) ^ 128, tensor.name))
 
 
 def runs(session, feeds):

@@ -13,6 +13,6 @@ def _dynamic_quantize(op: nw.DynamicQuantizeQueueDescriptor, layer: nw.Layer) ->
         scale = (high - low) / np.float32(255) or np.float32(1)
         zero_point = np.rint(np.clip(-low / scale, 0, 255))
         stored = np.clip(np.rint(x / scale) + zero_point, 0, 255)
-        return [stored.astype(np.uint8), scale, zero_point.astype(np.uint8)]
+        return [stored.astype(np.uint8), np.asarray(scale), zero_point.astype(np.uint8)]
 
     return run

@@ -1,6 +1,7 @@
 """Kernels that sample between elements."""
 
 import math
+from functools import reduce
 from itertools import product
 
 import numpy as np
@@ -81,7 +82,7 @@ def _grid_sample(op: nw.GridSampleQueueDescriptor, layer: nw.Layer) -> nw.Kernel
         pixels = np.moveaxis(x, 1, -1).astype(wide, order="C")
         corners = product(*map(taps, np.moveaxis(grid.astype(wide), -1, 0)[::-1], extents))
         terms = (
-            pixels[(samples, *indices)] * math.prod(weights)[..., None]
+            pixels[(samples, *indices)] * reduce(np.multiply, weights)[..., None]
             for indices, weights in (zip(*c) for c in corners)
         )
         return np.moveaxis(np.asarray(sum(terms)), -1, 1).astype(x.dtype)

@@ -57,10 +57,9 @@ def either(node: Node, condition: Tensor, bodies: tuple[Body, Body], *, is_last:
     if truth is not None and bool(faults[0]) != bool(faults[1]):
         # One case fails at all of its sizes, so the other is required, and needs no branch.
         broken = bool(faults[1])
-        remark = f"it is reached only if {cases[broken]}"
-        draft.findings.append(
-            evolve(faults[broken][0], unless=cases[not broken], message=f"{faults[broken][0].message}; {remark}")
-        )  # type: ignore[arg-type]
+        fault, required = faults[broken][0], cases[not broken]
+        message = f"{fault.message}; it is reached only if {cases[broken]}"
+        draft.findings.append(evolve(fault, unless=required, message=message))  # type: ignore[arg-type]
         draft.assumed = all_of(draft.assumed, cases[not broken])
         return bodies[not broken](node.scope.inner())
     if all(faults) or (any(faults) and not node.scope.model.is_narrowed):

@@ -22,7 +22,7 @@ _Op = TypeVar("_Op", bound=QueueDescriptor)
 
 def shared(kind: type[_Op], **parameters: Any) -> _Op:
     """A descriptor that is made only once, as that takes longer than its rule. The parameters hold no dims."""
-    return _made(kind, **parameters)  # type: ignore[no-any-return]
+    return _made(kind, **parameters)  # type: ignore[arg-type, no-any-return]
 
 
 @lru_cache(1024)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError  # type: ignore[import-untyped, unused-ignore]
 from onnx import GraphProto, ModelProto, TypeProto
 
 from nnworkloads.descriptors.findings import Code, Finding, Severity, quoted

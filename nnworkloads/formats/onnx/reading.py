@@ -104,7 +104,7 @@ class Node:
                 self.need.abandon(Code.PARAMETER, "the attribute {} is missing", name)
             return default
         if attribute.type != kind:
-            expected = AttributeProto.AttributeType.Name(kind).lower()  # type: ignore[arg-type]
+            expected = AttributeProto.AttributeType.Name(kind).lower()
             self.need.abandon(Code.PARAMETER, "the attribute {} must have the type {expected}", name, expected=expected)
         return getattr(attribute, field)
 
@@ -196,7 +196,9 @@ class Node:
 
     def add(self, op: QueueDescriptor, *inputs: Tensor | None, output: TensorInfo | None = None) -> Tensor:
         """Adds a layer with one output. Inputs that are None are left out."""
-        return self.add_layer(op, [tensor for tensor in inputs if tensor is not None], output and [output])[0]
+        return self.add_layer(
+            op, [tensor for tensor in inputs if tensor is not None], None if output is None else [output]
+        )[0]
 
     def add_layer(
         self, op: QueueDescriptor, inputs: Sequence[Tensor], outputs: Sequence[TensorInfo] | None = None
@@ -204,10 +206,11 @@ class Node:
         """Adds a layer that is named after this node. The reader ends if a fault leaves the outputs unknown."""
         draft = self.scope.draft
         results = draft.builder.add_layer(op, inputs, outputs=outputs, name=self.name, index=self.index)
-        if not results[0].info.has_rank and op.apply(tuple(tensor.info for tensor in inputs))[0] is None:
+        if results and not results[0].info.has_rank and op.apply(tuple(tensor.info for tensor in inputs))[0] is None:
             raise CannotInfer
         self._made += results
-        draft.origins[results[0]] = op, inputs
+        if results:
+            draft.origins[results[0]] = op, inputs
         return results
 
     def conclude(self, inputs: Sequence[Tensor | None], results: Sequence[Tensor | None]) -> None:

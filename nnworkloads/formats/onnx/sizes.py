@@ -125,7 +125,8 @@ def _computed(op: QueueDescriptor, inputs: Sequence[Tensor], operands: list[Arra
     places = [Tensor("", TensorInfo.constant(np.arange(s, s + a.size).reshape(a.shape))) for s, a in zip(starts, moved)]
     if (sources := evaluate(op, [*places, *inputs[len(moved) :]], [TensorInfo(info.shape, DataType.INT64)])) is None:
         raise _Unknown
-    return np.concatenate([array.ravel() for array in moved])[sources[0].ravel().astype(int)].reshape(sources[0].shape)
+    flat: Array = np.concatenate([array.ravel() for array in moved])
+    return flat.take(sources[0].ravel().astype(int)).reshape(sources[0].shape)
 
 
 def _arithmetic(operation: str, info: TensorInfo, *values: Any) -> Any:

@@ -1,6 +1,7 @@
 """Operators that are imported as the functions of simpler ones by which the standard defines them."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from onnx import FunctionProto, NodeProto, defs, helper
 
@@ -8,7 +9,6 @@ from nnworkloads.descriptors.findings import Code, quoted
 from nnworkloads.formats.onnx.reading import Node
 from nnworkloads.formats.onnx.tensors import TYPES, text
 from nnworkloads.graph.graph import Tensor
-from nnworkloads.shapes.dims import static_value
 
 DEFINED_BY_OTHERS = frozenset(
     "AffineGrid BlackmanWindow CausalConvWithState CenterCropPad GeGLU GroupedMatMul HammingWindow HannWindow "  # noqa: SIM905
@@ -20,25 +20,27 @@ _CODES = {dtype.value: code for code, dtype in TYPES.items()}
 
 def standard_function(node: Node, proto: NodeProto, inputs: Sequence[Tensor | None]) -> FunctionProto:
     try:
-        schema = defs.get_schema(node.op_type, max(0, min(node.opset, 2**31 - 1)), node.domain)
+        schema: Any = defs.get_schema(node.op_type, max(0, min(node.opset, 2**31 - 1)), node.domain)
     except defs.SchemaError:
         node.refuse(f"its form in opset {node.opset}")
     _require_form(node, schema, inputs)
-    call = helper.make_node(node.op_type, proto.input, proto.output, domain=node.domain)
+    call = NodeProto.FromString(proto.SerializeToString())
+    call.ClearField("attribute")
     for name, attribute in node.attributes.items():
         call.attribute.append(attribute)
         call.attribute[-1].name = name
     try:
-        if versions := schema.context_dependent_function_opset_versions:  # type: ignore[attr-defined]
+        if versions := schema.context_dependent_function_opset_versions:
             types = [_type(tensor) for tensor in inputs]
             body = schema.get_context_dependent_function_with_opset_version(
                 min(versions), call.SerializeToString(), types
-            )  # type: ignore[attr-defined]
+            )
         else:
-            body = schema.get_function_with_opset_version(min(schema.function_opset_versions))  # type: ignore[attr-defined]
+            body = schema.get_function_with_opset_version(min(schema.function_opset_versions))
     except (ValueError, RuntimeError, defs.SchemaError):
         body = b""
-    if not (function := FunctionProto.FromString(body)).node:
+    function: FunctionProto = FunctionProto.FromString(body)
+    if not function.node:
         node.need.abandon(Code.PARAMETER, "the standard does not define it for these inputs and attributes")
     for name, declared in schema.attributes.items():
         if declared.default_value.name:
@@ -46,7 +48,7 @@ def standard_function(node: Node, proto: NodeProto, inputs: Sequence[Tensor | No
     return function
 
 
-def _require_form(node: Node, schema: defs.OpSchema, inputs: Sequence[Tensor | None]) -> None:
+def _require_form(node: Node, schema: Any, inputs: Sequence[Tensor | None]) -> None:
     """ONNX's code for a function's body takes a well-formed node for granted."""
     if not schema.min_input <= len(inputs) <= schema.max_input or None in inputs[: schema.min_input]:
         node.need.abandon(Code.INPUT_COUNT, "it takes {} to {} inputs", schema.min_input, schema.max_input)
@@ -61,4 +63,5 @@ def _type(tensor: Tensor | None) -> bytes:
     if tensor is None:
         return b""
     code = _CODES[tensor.info.dtype.numpy.name]
-    return helper.make_tensor_type_proto(code, list(map(static_value, tensor.info.shape))).SerializeToString()
+    sizes = [size if isinstance(size, int) and size < 2**63 else None for size in tensor.info.shape]
+    return bytes(helper.make_tensor_type_proto(code, sizes).SerializeToString())

@@ -36,7 +36,7 @@ def data_type(code: int) -> DataType:
         return TYPES[code]
     if not code or code not in TensorProto.DataType.values():
         raise FormatError(f"{code} is not an ONNX element type")
-    raise UnsupportedError(f"the element type {TensorProto.DataType.Name(code).lower()} is not supported")  # type: ignore[arg-type]
+    raise UnsupportedError(f"the element type {TensorProto.DataType.Name(code).lower()} is not supported")
 
 
 def text(field: str | bytes) -> str:

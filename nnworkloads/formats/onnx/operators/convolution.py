@@ -135,7 +135,7 @@ def _conv_transpose(node: Node, x: Tensor, weights: Tensor, bias: Tensor | None 
         if stated or mode != "VALID":
             size = stated[axis] if stated else extent * strides[axis]
             side = d.Padding.SAME if mode == "SAME_UPPER" else d.Padding.SAME_LOWER
-            pads[axis] = side.split(maximum(whole + extra[axis] - size, 0))[0]
+            pads[axis] = side.halves(maximum(whole + extra[axis] - size, 0))[0]
             pads[axis + count] = whole - pads[axis] - size
         else:
             pads[axis + count] -= extra[axis]

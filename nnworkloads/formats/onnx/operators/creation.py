@@ -27,7 +27,7 @@ def _constant(node: Node) -> Tensor:
     }
     for name, read in forms.items():
         if name in node.attributes:
-            return node.constant(np.array(read(name), np.int64 if "int" in name else np.float32))  # type: ignore[operator]
+            return node.constant(np.array(read(name), np.int64 if "int" in name else np.float32))
     return node.refuse(f"a constant with {', '.join(map(repr, node.attributes)) or 'no value'}")
 
 

@@ -51,8 +51,8 @@ def _resize(
         "coordinate_mode": node.choice("coordinate_transformation_mode", "half_pixel", _CROP, *d.CoordinateMode),
         "nearest_rounding": node.choice("nearest_mode", "round_prefer_floor", *d.NearestRounding),
     }
-    filtering = {"antialias": node.flag("antialias"), "exclude_outside": node.flag("exclude_outside")}
-    filtering |= {"cubic_a": node.real("cubic_coeff_a", -0.75), "outside": node.real("extrapolation_value", 0.0)}  # type: ignore[dict-item]
+    filtering: dict[str, Any] = {"antialias": node.flag("antialias"), "exclude_outside": node.flag("exclude_outside")}
+    filtering |= {"cubic_a": node.real("cubic_coeff_a", -0.75), "outside": node.real("extrapolation_value", 0.0)}
     regions = {}
     if placing["coordinate_mode"] == _CROP:
         if roi is None or scales is not None:
@@ -125,7 +125,13 @@ def _resample(
         x = drop_axis(node, node.add(op, x), 2) if len(shape) == 3 else node.add(op, x)
     else:
         for axis, (size, scale) in targets.items():
-            parameters = {"axis": axis, "size": size, "scale": scale, "filter": mode, "region": regions.get(axis)}
+            parameters: dict[str, Any] = {
+                "axis": axis,
+                "size": size,
+                "scale": scale,
+                "filter": mode,
+                "region": regions.get(axis),
+            }
             x = node.add(d.ResampleQueueDescriptor(**parameters, **placing, **filtering), x)
     return cast(node, x, DataType(stored.dtype.numpy)) if x.info.dtype is not stored.dtype else x
 
