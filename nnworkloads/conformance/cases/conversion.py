@@ -60,6 +60,12 @@ def _dequantize(draw: Sketch) -> None:
     draw.keeping(op, draw.tensor("x", draw.shape(empty=True)))
 
 
+@generator(nw.DequantizeQueueDescriptor, types("int32 int64"), ["accumulators"], weight=0.2)
+def _dequantize_accumulators(draw: Sketch) -> None:
+    quantization = nw.Quantization(draw.pick("scale", (2.0**-10, 3e-5)))
+    draw.keeping(nw.DequantizeQueueDescriptor(), draw.tensor("x", draw.shape(), quantization=quantization))
+
+
 @generator(nw.DequantizeQueueDescriptor, nw.QUANTIZED, ["per_axis"], weight=0.7)
 def _dequantize_per_axis(draw: Sketch) -> None:
     shape = draw.shape(1, 4)

@@ -84,7 +84,11 @@ def weighted(
         return draw.layer(descriptor(**parameters), *operands, dtype=DataType.INT32)
     if draw.dtype not in nw.INTEGERS:
         parameters.setdefault("fused_activation", draw.activation())
-    return draw.layer(descriptor(**parameters), *operands)
+    return draw.layer(descriptor(rounding=_rounding(draw), **parameters), *operands)
+
+
+def _rounding(draw: Sketch) -> nw.Rounding:
+    return draw.pick("rounding", list(nw.Rounding), (15, draw.is_quantized))
 
 
 def _bias(draw: Sketch, x: nw.Tensor, weights: nw.Tensor, count: int, depth: int, constant: bool) -> nw.Tensor:
@@ -222,7 +226,8 @@ def matmul(draw: Sketch) -> nw.Tensor:
         parameters[f"transpose_{port}"] = is_transposed = draw.flag(f"transpose {port}", 0.35)
         matrix = matrix[::-1] if is_transposed else matrix
         shapes.append([own[0], *matrix, own[1]] if layout == "NHWC" else [*own, *matrix])
-    op = nw.BatchMatMulQueueDescriptor(**parameters)
+    is_asymmetric = scheme == "dynamic_range" and draw.flag("asymmetric inputs")
+    op = nw.BatchMatMulQueueDescriptor(asymmetric_quantize_inputs=is_asymmetric, rounding=_rounding(draw), **parameters)
     x, is_constant = activations(draw, shapes[0], _WITH_NAN), draw.flag("constant y", 0.8 if scheme else 0.3)
     if draw.is_quantized and not scheme:
         y = draw.tensor("y", shapes[1], Values((1, 0.25)), constant=is_constant)

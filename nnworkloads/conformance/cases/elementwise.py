@@ -5,9 +5,10 @@ from typing import Any
 
 import nnworkloads as nw
 from nnworkloads.conformance.cases.data import ANYTHING, FINITE, MODEST, NOT_FINITE, Values
-from nnworkloads.conformance.cases.series import ARITHMETIC, EVERY_TYPE, REALS, generator
+from nnworkloads.conformance.cases.series import EVERY_TYPE, generator
 from nnworkloads.conformance.cases.sketch import Sketch
-from nnworkloads.shapes.dtypes import DataType, types
+from nnworkloads.descriptors.numeric import REALS
+from nnworkloads.shapes.dtypes import NUMBERS, DataType, types
 
 _ADDED = Values(specials=NOT_FINITE, share_of_bits=0.95)
 _MULTIPLIED = Values(specials=NOT_FINITE, share_of_bits=0.45)
@@ -92,7 +93,7 @@ for _operation in nw.BinaryOperation:
     _weight = _BINARY_WEIGHTS.get(_operation, 0.3)
     generator(nw.ElementwiseBinaryQueueDescriptor, _operation.types, [_operation], weight=_weight)(_binary)
 for _name in ("Addition", "Subtraction", "Multiplication", "Division", "Maximum", "Minimum", "FloorDiv"):
-    generator(_name, nw.BinaryOperation.MAXIMUM.types, weight=0.05)(_binary)
+    generator(_name, NUMBERS, weight=0.05)(_binary)
 
 _UNARY_VALUES = {
     **dict.fromkeys(("exp", "sinh", "cosh"), _EXPONENT),
@@ -117,7 +118,7 @@ _USUAL_UNARY = ("abs", "exp", "sqrt", "rsqrt", "neg", "log", "sin", "cos", "floo
 for _unary_operation in nw.UnaryOperation:
     _weight = 0.8 if _unary_operation in _USUAL_UNARY else 0.2
     generator(nw.ElementwiseUnaryQueueDescriptor, _unary_operation.types, [_unary_operation], weight=_weight)(_unary)
-for _name, _types in (("Abs", ARITHMETIC), ("Floor", ARITHMETIC), ("Rsqrt", REALS)):
+for _name, _types in (("Abs", NUMBERS), ("Floor", NUMBERS), ("Rsqrt", REALS)):
     generator(_name, _types, weight=0.05)(_unary)
 
 _COMPARED = EVERY_TYPE - types("complex64")
@@ -155,7 +156,7 @@ def _select(draw: Sketch) -> None:
     draw.keeping(nw.SelectQueueDescriptor(), condition, a, draw.like("b", a, shapes[2]))
 
 
-@generator(nw.PreluQueueDescriptor, nw.BinaryOperation.MAXIMUM.types, weight=2)
+@generator(nw.PreluQueueDescriptor, NUMBERS, weight=2)
 def _prelu(draw: Sketch) -> None:
     shapes = broadcast_shapes(draw)
     if not draw.flag("any broadcast", 0.4):  # One slope for each channel, as in models.

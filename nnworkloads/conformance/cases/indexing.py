@@ -7,9 +7,9 @@ import numpy as np
 
 import nnworkloads as nw
 from nnworkloads.conformance.cases.data import ANYTHING, FINITE, Values
-from nnworkloads.conformance.cases.series import ARITHMETIC, EVERY_TYPE, generator
+from nnworkloads.conformance.cases.series import EVERY_TYPE, generator
 from nnworkloads.conformance.cases.sketch import Sketch
-from nnworkloads.shapes.dtypes import Array, DataType
+from nnworkloads.shapes.dtypes import NUMBERS, Array, DataType
 
 
 def _index_type(draw: Sketch) -> DataType:
@@ -72,7 +72,7 @@ def _gather_elements(draw: Sketch) -> None:
 
 
 @generator(nw.ScatterNdQueueDescriptor, EVERY_TYPE, ["update"], weight=0.4)
-@generator(nw.ScatterNdQueueDescriptor, ARITHMETIC, {"add": 2, "sub": 1, "max": 1, "min": 1, "mul": 1}, weight=0.2)
+@generator(nw.ScatterNdQueueDescriptor, NUMBERS, {"add": 2, "sub": 1, "max": 1, "min": 1, "mul": 1}, weight=0.2)
 def _scatter(draw: Sketch) -> None:
     function = nw.ScatterNdFunction(draw.variant)
     values = ANYTHING if function == "update" else Values((1, 4), share_of_bits=0.3)
@@ -80,23 +80,29 @@ def _scatter(draw: Sketch) -> None:
     length = 1 if by_element else draw.integer("axes addressed", 1, len(shape))
     places = math.prod(shape[:length])
     count = min(draw.integer("updates", 1, 6), places)
-    updated = [count, *shape[length:]]
+    updated, negative = [count, *shape[length:]], draw.flag("negative indices", 0.15)
+    axis = draw.integer("axis", 0, len(shape) - 1) if by_element else 0
+    whole, updated = ([*sizes[1 : axis + 1], sizes[0], *sizes[axis + 1 :]] for sizes in (shape, updated))
 
     def make(label: str) -> Array:
         # Which of two updates to one place wins is not defined, so only sums and extremes repeat a place.
         flat = np.argsort(draw.noise(label, places), kind="stable")[:count]
         flat[-1] = flat[0] if function in ("add", "max", "min") and draw.flag("repeated") else flat[-1]
+        positions = np.stack(np.unravel_index(flat, shape[:length]), axis=-1)
+        positions[::2] -= np.multiply(shape[:length], negative)
         if by_element:
-            return np.broadcast_to(flat.reshape(-1, *[1] * (len(shape) - 1)), updated)
-        return np.stack(np.unravel_index(flat, shape[:length]), axis=-1)
+            return np.broadcast_to(positions.reshape([-1 if a == axis else 1 for a in range(len(shape))]), updated)
+        return positions
 
     from_zeros = function == "add" and draw.flag("from zeros")  # TFLite's form.
     if from_zeros:
-        x, updates = draw.constant("shape", shape, DataType.INT32), draw.tensor("updates", updated, values)
+        x, updates = draw.constant("shape", whole, DataType.INT32), draw.tensor("updates", updated, values)
     else:
-        x = draw.tensor("x", shape, values)
+        x = draw.tensor("x", whole, values)
         updates = draw.like("updates", x, updated, values)
-    op = nw.ScatterNdQueueDescriptor(function=function, input_enabled=not from_zeros, axis_enabled=by_element)
+    op = nw.ScatterNdQueueDescriptor(
+        function=function, input_enabled=not from_zeros, axis_enabled=by_element, axis=axis, negative_indices=negative
+    )
     draw.keeping(op, x, draw.made("indices", make, DataType.INT32, draw.flag("constant indices")), updates)
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import nnworkloads as nw
 from nnworkloads.conformance.cases.data import ANYTHING, FINITE
-from nnworkloads.conformance.cases.series import ARITHMETIC, EVERY_TYPE, REALS, generator
+from nnworkloads.conformance.cases.series import EVERY_TYPE, REALS, generator
 from nnworkloads.conformance.cases.sketch import Sketch
 from nnworkloads.conformance.cases.windows import LAYOUTS, arranged, batch_size
 from nnworkloads.shapes.dtypes import DataType
@@ -173,7 +173,9 @@ def _reshape(draw: Sketch) -> None:
     merged = draw.integer("merged axes", 0, len(shape))
     if merged or len(shape) < 6:
         target[:merged] = [-1 if 0 not in shape and draw.flag("inferred") else math.prod(target[:merged])]
-    draw.keeping(nw.ReshapeQueueDescriptor(target_shape=tuple(target)), draw.tensor("x", shape))
+    if copies := 0 not in shape and draw.flag("zeros copy", 0.15):
+        target = [0 if shape[axis : axis + 1] == [size] else size for axis, size in enumerate(target)]
+    draw.keeping(nw.ReshapeQueueDescriptor(target_shape=tuple(target), zero_copies=copies), draw.tensor("x", shape))
 
 
 def _transposable(draw: Sketch) -> tuple[nw.Tensor, tuple[int, ...]]:
@@ -261,9 +263,21 @@ def _between_space_and_batch(draw: Sketch) -> None:
 @generator(nw.MemImportQueueDescriptor, EVERY_TYPE, weight=0.05)
 @generator(nw.DebugQueueDescriptor, EVERY_TYPE, weight=0.05)
 @generator(nw.RankQueueDescriptor, EVERY_TYPE, weight=0.1)
-@generator(nw.ShapeQueueDescriptor, EVERY_TYPE, weight=0.2)
 def _without_parameters(draw: Sketch) -> None:
     draw.keeping(draw.descriptor(), draw.tensor("x", draw.shape(empty=True)))
+
+
+@generator(nw.ShapeQueueDescriptor, EVERY_TYPE, weight=0.2)
+def _shape(draw: Sketch) -> None:
+    op = nw.ShapeQueueDescriptor(dtype=draw.pick("index type", (DataType.INT32, DataType.INT64)))
+    draw.keeping(op, draw.tensor("x", draw.shape(empty=True)))
+
+
+@generator(nw.ConstantQueueDescriptor, (DataType.INT32, DataType.INT64), ["values"], weight=0.1)
+def _constant_values(draw: Sketch) -> None:
+    values = tuple(draw.shape(1))
+    shape = (1, len(values)) if draw.flag("matrix") else None
+    draw.keeping(nw.ConstantQueueDescriptor(values=values, shape=shape, dtype=draw.dtype))
 
 
 @generator(nw.ConstantQueueDescriptor, EVERY_TYPE, weight=0.1)
@@ -282,7 +296,7 @@ def _fill(draw: Sketch) -> None:
         draw.keeping(nw.FillQueueDescriptor(value=value, shape=tuple(shape), dtype=draw.dtype))
 
 
-@generator(nw.RangeQueueDescriptor, ARITHMETIC - nw.QUANTIZED, weight=0.3)
+@generator(nw.RangeQueueDescriptor, nw.FLOATS | nw.INTEGERS, weight=0.3)
 def _range(draw: Sketch) -> None:
     ends, delta = sorted(draw.integer("end", 0, 120) for _ in range(2)), draw.pick("delta", (1, 2, 7, -1, -3))
     start, limit = ends if delta > 0 else ends[::-1]

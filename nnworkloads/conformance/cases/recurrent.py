@@ -71,14 +71,15 @@ def _lstm(draw: Sketch) -> None:
     draw.keeping(op, *inputs)
 
 
-@generator(nw.QLstmQueueDescriptor, types("qasymm_s8"))
+@generator(nw.QLstmQueueDescriptor, types("qasymm_s8 qsymm_s8"))
 @generator(nw.UnidirectionalSequenceLstmQueueDescriptor, types("qasymm_s8"))
 def _integer_lstm(draw: Sketch) -> None:
-    state = nw.Quantization(1 / 120, draw.pick("state zero point", (0, 5, -9)))
+    state = nw.Quantization(1 / 120, draw.pick("state zero point", (0, 5, -9)) * (draw.dtype == "qasymm_s8"))
     parameters = {f"{gate}_intermediate_scale": 2.0**-12 for gate in GATES} | _lstm_flags(draw)
     parameters["cell_clip" if draw.operator == "QLstm" else "clipping_thres_cell"] = draw.pick(
         "cell clip", (0, 10, 0.5)
     )
+    parameters["projection_clip" if draw.operator == "QLstm" else "clipping_thres_proj"] = draw.pick("clip", (0, 0.25))
     op = draw.descriptor(hidden_state_scale=state.scale, hidden_state_zero_point=state.zero_point, **parameters)
     assert isinstance(op, LstmFamily)
     inputs = []
@@ -136,7 +137,8 @@ def _detection(draw: Sketch) -> None:
         nms_score_threshold=draw.pick("least score", (0.001, 0.301, 0.701)),
         detections_per_class=draw.integer("for each class", 1, 10),
         use_regular_nms=is_regular,
-        **dict(zip(("scale_y", "scale_x", "scale_h", "scale_w"), draw.pick("scales", ((10, 10, 5, 5), (8, 10, 4, 6))))),
+        max_classes_per_detection=1 if is_regular else min(draw.pick("classes of a box", (1, 2), (4, 1)), classes),
+        **dict(zip(("scale_y", "scale_x", "scale_h", "scale_w"), draw.pick("scales", ((10, 10, 5, 5), (8, 12, 4, 6))))),
     )
     low = draw.dtype.range[0] * (draw.dtype != "qsymm_s16") if draw.is_quantized else 0
     unit = nw.Quantization(1 / 256, low) if draw.is_quantized else None

@@ -6,9 +6,10 @@ from typing import Any
 import nnworkloads as nw
 from nnworkloads.conformance.cases.data import FINITE, INFINITIES, MODEST, NOT_FINITE, Values
 from nnworkloads.conformance.cases.moving import some_axes
-from nnworkloads.conformance.cases.series import REALS, generator
+from nnworkloads.conformance.cases.series import generator
 from nnworkloads.conformance.cases.sketch import Sketch, shape_of
 from nnworkloads.conformance.cases.windows import LAYOUTS, arranged, batch_size, channel_count
+from nnworkloads.descriptors.numeric import REALS
 from nnworkloads.shapes.dtypes import NUMBERS, DataType, types
 
 _SUMMED = Values(specials=NOT_FINITE, share_of_bits=0.4)
@@ -84,7 +85,14 @@ def _arg_min_max(draw: Sketch) -> None:
 @generator(nw.TopKQueueDescriptor, NUMBERS, weight=0.8)
 def _top_k(draw: Sketch) -> None:
     shape, axis = _along(draw, 4)
-    op = nw.TopKQueueDescriptor(k=draw.size("k", shape[axis]), axis=axis, largest=not draw.flag("smallest", 0.2))
+    op = nw.TopKQueueDescriptor(
+        k=draw.size("k", shape[axis]),
+        axis=axis,
+        largest=not draw.flag("smallest", 0.2),
+        output_type=draw.pick(
+            "index type", (DataType.INT32, DataType.INT64, DataType.INT16), (6, 2, shape[axis] < 2**15)
+        ),
+    )
     draw.keeping(op, draw.tensor("x", shape, FINITE))
 
 

@@ -28,6 +28,8 @@ def _resized(draw: Sketch, method: str, layout: str) -> nw.Tensor:
     for axis, size in enumerate(sizes):
         while method == "nearest" and _depends_on_precision(op, size, target[axis]):
             target[axis] += 1
+    if placing == "onnx" and method == "bilinear" and draw.flag("inexact scales"):
+        op = altered(op, scale_y=(target[0] + 0.5) / sizes[0], scale_x=(target[1] + 0.25) / sizes[1])
     batch = batch_size(draw)
     channels = channel_count(draw, "channels", draw.budget() * 2 // (batch * math.prod(map(max, sizes, target))))
     x = draw.tensor("x", arranged(layout, batch, sizes, channels), ANYTHING if method == "nearest" else FINITE)
@@ -72,6 +74,8 @@ def _resample(draw: Sketch) -> None:
         parameters["nearest_rounding"] = draw.pick("nearest rounding", list(nw.NearestRounding))
     else:
         parameters |= {flag: draw.flag(flag, 0.3) for flag in ("antialias", "exclude_outside")}
+        parameters |= {"cubic_a": draw.pick("cubic a", (-0.75, -0.5)), "outside": draw.pick("outside", (0, 2.5))}
+        parameters["scale"] = (size + 0.5) / shape[axis] if draw.flag("inexact scale", 0.2) else None
         parameters["region"] = draw.pick("region", (None, (0.25, 0.875), (-0.2137, 1.1713)), (6, 1, 1))
     op = draw.descriptor(axis=axis, size=size, filter=draw.variant, **parameters)
     draw.keeping(op, draw.tensor("x", shape, FINITE))

@@ -8,14 +8,13 @@ from attrs import frozen
 
 from nnworkloads.conformance.cases.sketch import Sketch
 from nnworkloads.descriptors.base import QueueDescriptor
-from nnworkloads.shapes.dtypes import FLOATS, INTEGERS, DataType, types
+from nnworkloads.shapes.dtypes import FLOATS, DataType, types
 
 Generator: TypeAlias = Callable[[Sketch], object]
 
 STEPPED = types("qasymm_u8 qasymm_s8 qsymm_s8 qsymm_s16")
 REALS = FLOATS | STEPPED
 EVERY_TYPE = frozenset(DataType)
-ARITHMETIC = REALS | INTEGERS
 
 # Each type's share of the cases follows how much engines use it.
 _SHARES = {"float32": 1, "qasymm_s8": 1, "qasymm_u8": 0.7, "float16": 0.3, "qsymm_s16": 0.3, "int32": 0.3, "bool": 0.15}
