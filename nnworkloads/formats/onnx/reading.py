@@ -92,6 +92,13 @@ class Node:
     def refuse(self, what: str) -> NoReturn:
         raise UnsupportedError(f"{what} is not supported")
 
+    def refuse_if_read(self, output: int, what: str) -> None:
+        """Passes over an output that exporters name even where nothing reads it."""
+        if self.wants(output):
+            error = UnsupportedError(f"{what} is not supported")
+            self.scope.values[self.output_names[output]] = located(self, error)
+            self.output_names[output] = ""
+
     def ignore(self, *names: str) -> None:
         """Passes attributes that have no bearing on the result."""
         for name in names:
@@ -112,7 +119,9 @@ class Node:
         return self._attribute(name, AttributeProto.INT, "i", default)  # type: ignore[no-any-return]
 
     def flag(self, name: str, default: bool = False) -> bool:
-        return bool(self.integer(name, default))
+        if (value := self.integer(name, default)) not in (0, 1):  # Runtimes differ on what others mean.
+            self.refuse(f"{name}={value}")
+        return bool(value)
 
     def real(self, name: str, default: _Default = _REQUIRED) -> float | _Default:
         return self._attribute(name, AttributeProto.FLOAT, "f", default)  # type: ignore[no-any-return]

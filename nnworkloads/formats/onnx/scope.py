@@ -48,7 +48,7 @@ class Scope:
     depth: int = 0
     prefix: str = ""  # In a function, the name of the call.
     arguments: Mapping[str, AttributeProto] = field(factory=dict)  # In a function, the attributes of the call.
-    values: dict[str, Tensor | TensorProto | None] = field(factory=dict)
+    values: dict[str, Tensor | TensorProto | Exception | None] = field(factory=dict)
 
     def inner(self, assuming: Truth | None = None) -> "Scope":
         """A scope that sees this one's names. With an assumption, it builds a graph of its own."""
@@ -92,6 +92,8 @@ class Scope:
         value = self.values[name]
         if value is None or isinstance(value, Tensor):
             return value
+        if isinstance(value, Exception):
+            raise value
         try:
             if widen and value.data_type in NIBBLES:
                 return Tensor(text(name), self.model.weights.widened(value))

@@ -57,6 +57,8 @@ def _require_form(node: Node, schema: Any, inputs: Sequence[Tensor | None]) -> N
     for name, attribute in node.attributes.items():
         if name not in schema.attributes or attribute.type != int(schema.attributes[name].type):
             node.refuse(f"the attribute {quoted(text(name))}")
+        if name in ("periodic", "align_corners", "transB") and attribute.i not in (0, 1):
+            node.refuse(f"{name}={attribute.i}")
 
 
 def _type(tensor: Tensor | None) -> bytes:

@@ -22,6 +22,7 @@ from nnworkloads.formats.onnx.compose import (
 )
 from nnworkloads.formats.onnx.reading import Ints, Node, reads
 from nnworkloads.graph.graph import Tensor
+from nnworkloads.shapes.conditions import at_most
 from nnworkloads.shapes.dims import Size, maximum, product
 from nnworkloads.shapes.dtypes import FLOATS
 from nnworkloads.shapes.tensor import Quantization, TensorInfo
@@ -192,6 +193,10 @@ def pool(node: Node, x: Tensor, algorithm: str, counts_pads: bool = False) -> Te
         node.refuse("a pad as wide as the window")
     if (rounds_up := node.flag("ceil_mode")) and counts_pads and max(dilations) > 1:
         node.refuse("dilation with ceil_mode and count_include_pad, on which ONNX and ONNX Runtime differ,")
+    fits = (at_most(span(*window), extent) is True for *window, extent in zip(taps, dilations, x.info.shape[2:]))
+    if rounds_up and mode == "VALID" and not counts_pads and not all(fits):
+        # Even the first window may then overhang, which the descriptor allows only over pads.
+        rounds_up, pads = False, (*pads[:count], *(after + step - 1 for after, step in zip(pads[count:], strides)))
     op = shared(
         d.Pooling3dQueueDescriptor if count == 3 else d.Pooling2dQueueDescriptor,
         pool_type=algorithm,
@@ -206,6 +211,7 @@ def pool(node: Node, x: Tensor, algorithm: str, counts_pads: bool = False) -> Te
 @reads("MaxPool", keeps_scale=True)
 def _max_pool(node: Node, x: Tensor) -> Tensor:
     node.ignore("storage_order")  # It concerns the indices.
+    node.refuse_if_read(1, "the output Indices")
     return pool(node, x, "max")
 
 

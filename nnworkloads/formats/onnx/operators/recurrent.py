@@ -127,8 +127,8 @@ def _recur(
         node.need.shape(lengths.info, (batch,))
         lengths = None if extremes(node.scope.draft, lengths) == (steps, steps) else cast(node, lengths, DataType.INT64)
     node.need.stop_if_failed()
-    if lengths is not None and node.wants(2):
-        node.refuse("the output Y_c together with sequence_lens")
+    if lengths is not None:
+        node.refuse_if_read(2, "the output Y_c together with sequence_lens")
     parts = [[drop_axis(node, part, 0) for part in split(node, tensor, 0, count)] for tensor in (*states, *weights)]
     results = []
     for is_backwards, own in zip(backwards, map(list, zip(*parts))):
