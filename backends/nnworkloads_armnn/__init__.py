@@ -37,7 +37,7 @@ class _ArmnnBackend(nw.Backend):
         return self.support.remark(layer)
 
     def compile(self, graph: nw.Graph, options: nw.Options) -> nw.Executable:
-        return runtime.Network(self.support.express(graph), self.device, options)
+        return runtime.Network(_guarded(self.support.express(graph)), self.device, options)
 
 
 class CpuRefBackend(_ArmnnBackend):
@@ -71,6 +71,19 @@ class GpuAccBackend(_ArmnnBackend):
             said = child.stderr.strip().rpartition("\n")[2] or f"exit status {child.returncode}"
             raise nw.BackendError(f"Arm NN does not run on this OpenCL driver ({said}); it is made for Mali GPUs")
         return f"{name} on OpenCL"
+
+
+def _guarded(graph: nw.Graph) -> nw.Graph:
+    """Arm NN folds a padding into the convolution that reads it, and NEON then refuses a 1x1 one. A copy parts them."""
+    layers = []
+    for layer in graph.layers:
+        producer = graph.producers.get(layer.inputs[0]) if layer.operator == "Convolution2d" else None
+        if producer and producer.operator == "Pad" and layer.input_infos[1].shape.count(1) >= 2:
+            copy = nw.Tensor("parted", layer.inputs[0].info)
+            layers.append(nw.Layer(layer.name, nw.MemCopyQueueDescriptor(), layer.inputs[:1], (copy,)))
+            layer = evolve(layer, inputs=(copy, *layer.inputs[1:]))
+        layers.append(layer)
+    return evolve(graph, layers=tuple(layers))
 
 
 def try_gpu() -> None:
