@@ -11,6 +11,7 @@ from attrs import evolve
 
 import nnworkloads as nw
 from nnworkloads_armnn import runtime
+from nnworkloads_armnn.guards import guarded
 
 __all__ = ["CpuAccBackend", "CpuRefBackend", "GpuAccBackend"]
 
@@ -37,7 +38,7 @@ class _ArmnnBackend(nw.Backend):
         return self.support.remark(layer)
 
     def compile(self, graph: nw.Graph, options: nw.Options) -> nw.Executable:
-        return runtime.Network(_guarded(self.support.express(graph)), self.device, options)
+        return runtime.Network(guarded(self.support.express(graph)), len(graph.outputs), self.device, options)
 
 
 class CpuRefBackend(_ArmnnBackend):
@@ -73,24 +74,11 @@ class GpuAccBackend(_ArmnnBackend):
         return f"{name} on OpenCL"
 
 
-def _guarded(graph: nw.Graph) -> nw.Graph:
-    """Arm NN folds a padding into the convolution that reads it, and NEON then refuses a 1x1 one. A copy parts them."""
-    layers = []
-    for layer in graph.layers:
-        producer = graph.producers.get(layer.inputs[0]) if layer.operator == "Convolution2d" else None
-        if producer and producer.operator == "Pad" and layer.input_infos[1].shape.count(1) >= 2:
-            copy = nw.Tensor("parted", layer.inputs[0].info)
-            layers.append(nw.Layer(layer.name, nw.MemCopyQueueDescriptor(), layer.inputs[:1], (copy,)))
-            layer = evolve(layer, inputs=(copy, *layer.inputs[1:]))
-        layers.append(layer)
-    return evolve(graph, layers=tuple(layers))
-
-
 def try_gpu() -> None:
     """Raises, or ends the process, unless GpuAcc computes a small slice."""
     x = np.arange(8, dtype=np.float32)
     graph = nw.workload_graph(
         nw.SliceQueueDescriptor(begin=(2,), size=(4,)), nw.WorkloadInfo([nw.TensorInfo((8,), x.dtype)])
     )
-    if not np.array_equal(runtime.Network(graph, "GpuAcc", nw.Options())(x)[0], x[2:6]):
+    if not np.array_equal(runtime.Network(graph, 1, "GpuAcc", nw.Options())(x)[0], x[2:6]):
         sys.exit("its result is wrong")

@@ -69,7 +69,8 @@ def has_opencl() -> bool:
 class Network:
     """A subgraph that is loaded on one of Arm NN's backends. No other is offered to it, so it cannot fall back."""
 
-    def __init__(self, graph: nw.Graph, device: str, options: nw.Options) -> None:
+    def __init__(self, graph: nw.Graph, results: int, device: str, options: nw.Options) -> None:
+        """A run returns only the first `results` outputs."""
         ann, runtime, model = _pyarmnn(), _runtime(), nw.to_tflite(graph)
         with TemporaryDirectory() as folder:  # The parser reads only files.
             path = Path(folder, "subgraph.tflite")
@@ -88,8 +89,9 @@ class Network:
         inputs = [parser.GetNetworkInputBindingInfo(0, name) for name in parser.GetSubgraphInputTensorNames(0)]
         outputs = [parser.GetNetworkOutputBindingInfo(0, name) for name in parser.GetSubgraphOutputTensorNames(0)]
         self._inputs, feeds = _bind(graph.inputs, inputs, runtime.GetInputTensorInfo, self._id, raw.ConstTensor)
-        self._outputs, results = _bind(graph.outputs, outputs, runtime.GetOutputTensorInfo, self._id, raw.Tensor)
-        self._tensors = raw.InputTensorsVector(feeds), raw.OutputTensorsVector(results)
+        self._buffers, views = _bind(graph.outputs, outputs, runtime.GetOutputTensorInfo, self._id, raw.Tensor)
+        self._tensors = raw.InputTensorsVector(feeds), raw.OutputTensorsVector(views)
+        self._outputs = self._buffers[:results]
         self._enqueue = runtime.EnqueueWorkload
 
     def __call__(self, *arrays: nw.Array) -> Sequence[nw.Array]:
