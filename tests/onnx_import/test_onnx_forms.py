@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from onnx import helper
+from onnx import TensorProto, helper
 
 import nnworkloads as nw
 from tests.onnx_import.tiny import assert_matches_runtime, floats, load, model
@@ -36,6 +36,13 @@ def bytes_(*shape, dtype=np.int8):
         (13, 'y = Resize<mode = "cubic">(x, , shrink)'),
         (13, "y = Squeeze(x)"),
         (17, "y = com.microsoft.QuickGelu(x)"),
+        (17, "y = com.microsoft.FastGelu(x)"),
+        (17, 'y = com.microsoft.FusedConv<group=4, activation="Clip", activation_params=[0.0, 1.0]>(x, depthwise)'),
+        (17, 'f = Flatten(x) y = com.microsoft.FusedGemm<transA=1, activation="Elu", activation_alpha=2.0>(f, f)'),
+        (17, "y = com.microsoft.FusedMatMul<transB = 1, alpha = 0.5>(x, x)"),
+        (17, "r = Reshape(x, quads) y = com.microsoft.SkipLayerNormalization(r, r, shrink, shrink, shrink)"),
+        (17, "r = Reshape(x, quads) y = com.microsoft.SkipSimplifiedLayerNormalization(r, r, shrink, shrink)"),
+        (17, "r = Reshape(x, quads) y = com.microsoft.DynamicQuantizeMatMul(r, square, shrink)"),
         (13, "s = Shape(x) f = Cast<to = 1>(s) m = Mul(f, shrink) r = Floor(m) t = Cast<to = 7>(r) y = Resize(x,,,t)"),
         (13, "s = Shape(x) f = Cast<to = 1>(s) m = Add(f, f) r = Div(m, f) y = Resize(x, , r)"),
         (13, "s = Shape(x) m = Mul(s, s) f = Cast<to = 1>(m) r = Sum(f) t = ReduceSum(r) y = Div(x, t)"),
@@ -43,6 +50,7 @@ def bytes_(*shape, dtype=np.int8):
 )
 def test_image_operators_at_dynamic_sizes(opset, body):
     constants = {"depthwise": floats(8, 1, 3, 3), "filters": floats(4, 3, 3, 3), "shrink": f32([1, 1, 0.75, 0.5])}
+    constants |= {"quads": [0, -1, 4], "square": bytes_(4, 4, dtype=u8)}
     assert_matches_runtime(model(f"{IMAGE} {{ {body} }}", opset, **constants), *IMAGES)
 
 
@@ -89,6 +97,13 @@ def test_quantised_operators_within_a_step(middle):
     weights = {"w": bytes_(4, 1, 3, 3), "m": bytes_(4, 2), "ws": f32([1, 2, 3, 4]) / 500, "wz": np.zeros(4, np.int8)}
     proto = model(text, s=f32(0.03), t=f32(0.05), z=u8(120), b=np.int32([5, -900, 70, 0]), rows=[-1, 2], **weights)
     assert_matches_runtime(proto, *IMAGES, atol=0.0501)
+
+
+def test_four_bit_weights_in_blocks():
+    proto = model("g (float[2, 3] x) => (y) { f = DequantizeLinear<block_size = 2>(w, s) y = MatMul(x, f) }", 21)
+    proto.graph.initializer.append(helper.make_tensor("w", TensorProto.INT4, (3, 5), range(-8, 7)))
+    proto.graph.initializer.append(helper.make_tensor("s", TensorProto.FLOAT, (3, 3), range(1, 10)))
+    assert_matches_runtime(proto, {"x": floats(2, 3)})
 
 
 def test_functions_of_the_model_are_inlined():

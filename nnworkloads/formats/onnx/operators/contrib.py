@@ -1,12 +1,13 @@
 """ONNX Runtime's own operators, which its quantiser and its optimisers write."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from itertools import takewhile
 
 from nnworkloads.descriptors import catalog as d
 from nnworkloads.descriptors.findings import Code
 from nnworkloads.formats.onnx.compose import activate, binary, cast, concat, matmul, move_axis, scaled, shared
-from nnworkloads.formats.onnx.operators.activation import activation, softmax
-from nnworkloads.formats.onnx.operators.convolution import global_pool, pool
+from nnworkloads.formats.onnx.operators.activation import FUNCTIONS, activation, softmax
+from nnworkloads.formats.onnx.operators.convolution import convolve, global_pool, pool
 from nnworkloads.formats.onnx.operators.matmul import gemm
 from nnworkloads.formats.onnx.operators.quantization import dequantize, dynamic_quantize, integer_product, quantize
 from nnworkloads.formats.onnx.reading import Node, Results, reads
@@ -128,6 +129,25 @@ def _dynamic_matmul(
 
 def _biased(node: Node, x: Tensor, bias: Tensor | None) -> Tensor:
     return x if bias is None else binary(node, "add", x, bias)
+
+
+def _fused(node: Node, y: Tensor, parameters: Sequence[float]) -> Tensor:
+    if (name := node.choice("activation", "", "Clip", *FUNCTIONS)) == "Clip":
+        node.length(2, activation_params=parameters)
+        return activate(node, "bounded_relu", y, b=parameters[0], a=parameters[1])
+    return activate(node, FUNCTIONS[name][0], y, **dict(zip("ab", parameters))) if name else y
+
+
+@reads(*_ms("FusedConv"))
+def _fused_conv(node: Node, x: Tensor, weights: Tensor, bias: _Optional = None, addend: _Optional = None) -> Tensor:
+    y = _biased(node, convolve(node, x, weights, bias), addend)
+    return _fused(node, y, node.reals("activation_params", ()))
+
+
+@reads(*_ms("FusedGemm"))
+def _fused_gemm(node: Node, a: Tensor, b: Tensor, c: _Optional = None) -> Tensor:
+    given = takewhile(node.attributes.__contains__, ("activation_alpha", "activation_beta"))
+    return _fused(node, gemm(node, a, b, c), [node.real(name) for name in given])
 
 
 @reads(*_ms("FusedMatMul"))
