@@ -67,6 +67,7 @@ def test_silero_refuses_what_the_runtime_fails_on(models):
     for length in (40, 95, 96, 191, 352, 703, 704):
         works = any(runs(theirs, audio(1, length, rate)) for rate in (8000, 16000))
         assert report.holds_for({"input[0]": 1, "input[1]": length, "state[1]": 1}) == works
+    assert nw.check(nw.load(models / "silero_vad.onnx", {"input[1]": 576})).verdict == "conditional"
     assert not runs(theirs, audio(1, 576, 8000))
     with pytest.raises(nw.InvalidArgumentError, match="LSTM"):
         nw.compile(graph).run(audio(1, 576, 8000))

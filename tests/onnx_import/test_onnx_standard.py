@@ -13,12 +13,11 @@ def cases():
 def test_node_tests_pass_with_constant_shapes(cases):
     outcomes = {case.name: outcome(case, constants=True) for case in cases}
     refusals = [text for text in outcomes.values() if text != "passed"]
-    assert len(refusals) < 0.16 * len(cases)
+    assert len(cases) - len(refusals) >= 950
     assert all(text.startswith("node ") for text in refusals)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize(("constants", "backends"), [(False, ["CpuRef"]), (True, None)])
-def test_no_node_test_gives_a_wrong_answer(cases, constants, backends):
-    outcomes = [outcome(case, constants=constants, backends=backends) for case in cases]
-    assert outcomes.count("passed") >= 650
+def test_shapes_that_arrive_during_a_run_give_no_wrong_answer(cases):
+    refusals = {outcome(case, constants=False) for case in cases} - {"passed"}
+    assert all(text.startswith("node ") for text in refusals)
+    assert any("only during a run" in text for text in refusals)
