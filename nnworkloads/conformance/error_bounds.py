@@ -75,8 +75,8 @@ def near_a_tie(s: Sample) -> Array:
 
 def _logits(s: Sample) -> Array:
     """The relative error of each probability."""
-    logits = np.abs(s.x * s.op.beta)
-    reach = np.where(np.isfinite(logits), logits, 0).max(s.op.axis, keepdims=True, initial=0)
+    logits = np.where(np.isfinite(s.x), np.abs(s.x * s.op.beta), 0)
+    reach = logits.max(s.op.axis, keepdims=True, initial=0)
     return np.asarray(s.growth(s.x.shape[s.op.axis] + 16) + 2 * s.eps * (logits + reach))
 
 

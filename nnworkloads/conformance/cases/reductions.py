@@ -112,7 +112,7 @@ def _softmax(draw: Sketch) -> None:
         shape[axis] = min(shape[axis], draw.pick("most classes", (40, 1001), (3, 1)))
     op = draw.descriptor(axis=axis, beta=draw.pick("beta", (1.0, 2.0, 0.5, 0.1), (7, 1, 1, 0.5)))
     reaches = (4, 8, 16, 2) if draw.is_quantized else (4, 1, 16, 16, 128, 1024)
-    x = draw.tensor("x", shape, Values(reaches))
+    x = draw.tensor("x", shape, Values(reaches, (-math.inf,)))  # As an attention mask leaves it.
     outputs = ("usual", "fitted", "wide")
     output = draw.pick(
         "output", outputs, (8, 1, draw.operator == "Softmax" and draw.dtype in ("qasymm_s8", "qasymm_u8"))

@@ -17,7 +17,7 @@ def arranged(layout: str, batch: int, sizes: list[int], channels: int) -> list[i
 
 
 def batch_size(draw: Sketch) -> int:
-    return draw.pick("batch", (1, 2, 3, 5), (10, 5, 3, 1))
+    return draw.pick("batch", (1, 2, 3, 5, 9), (10, 5, 3, 0.7, 0.3))
 
 
 def sliding(
