@@ -11,9 +11,10 @@ from nnworkloads.descriptors.requirements import Requirements
 from nnworkloads.graph.check import findings_of
 from nnworkloads.graph.graph import Graph, Tensor
 from nnworkloads.graph.specialize import specialize
-from nnworkloads.shapes.conditions import Condition, Truth, all_of, any_of, negate
+from nnworkloads.shapes.conditions import Condition, Truth, all_of, any_of, conjuncts, negate
 from nnworkloads.shapes.dims import Dim, Size
 from nnworkloads.shapes.dtypes import DataType
+from nnworkloads.shapes.proofs import solve
 from nnworkloads.shapes.tensor import TensorInfo
 
 _NOT_TAKEN = Finding(code=Code.PARAMETER, severity=Severity.ERROR, message="it is not taken at these sizes")
@@ -59,11 +60,7 @@ class IfQueueDescriptor(QueueDescriptor):
             for finding in () if taken is False else findings:
                 need.findings += _lifted(finding, other if taken is None else negate(taken))
             if taken is None and own is not True and other is not False:
-                fault = next(finding for finding in findings if finding.severity is Severity.ERROR)
-                message = fault.message if own is False else "its branch is not valid at every size"
-                hint, unless = "only a run that takes this branch fails", own if isinstance(own, Condition) else None
-                changes = {"message": message, "hint": hint, "unless": unless, "port": None}
-                need.findings.append(evolve(fault, severity=Severity.WARNING, **changes))  # type: ignore[arg-type]
+                need.findings.append(_caution(findings, own))
         need.stop_if_failed()
         results = [branch.outputs for branch, truth in zip(self.branches, works) if truth is not False]
         if not results:
@@ -91,6 +88,17 @@ def _lifted(finding: Finding, excuse: Truth) -> list[Finding]:
         return [finding]
     unless = excuse if finding.unless is None else any_of(excuse, finding.unless)
     return [] if unless is True else [evolve(finding, unless=None if unless is False else unless)]
+
+
+def _caution(findings: list[Finding], works: Truth) -> Finding:
+    """The warning about a branch that data may lead to at sizes where it is not valid."""
+    fault = next(finding for finding in findings if finding.severity is Severity.ERROR)
+    fault = evolve(fault, severity=Severity.WARNING, port=None, hint="only a run that takes this branch fails")
+    if not isinstance(works, Condition):
+        return evolve(fault, unless=None)
+    plain = all_of(*solve(conjuncts(works)).conditions)
+    unless = plain if isinstance(plain, Condition) else works
+    return evolve(fault, message="its branch is not valid at every size", tensor=None, unless=unless)
 
 
 def _either(need: Requirements, number: int, a: TensorInfo, b: TensorInfo) -> TensorInfo:
