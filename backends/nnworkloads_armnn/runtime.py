@@ -3,6 +3,7 @@
 import ctypes
 import io
 import os
+import warnings
 from collections.abc import Sequence
 from contextlib import redirect_stdout
 from functools import cache
@@ -24,7 +25,8 @@ _HOW_TO_INSTALL = "apt-get install python3-pyarmnn armnn-latest-all (Debian 13);
 @cache
 def _pyarmnn() -> Any:
     try:
-        with nw.quiet(), redirect_stdout(io.StringIO()):  # It prints a notice of its own end.
+        with nw.quiet(), redirect_stdout(io.StringIO()), warnings.catch_warnings():  # It prints notice of its own end.
+            warnings.simplefilter("ignore")
             module = import_module("pyarmnn")
     except nw.BackendError as error:
         is_absent = isinstance(error.__cause__, ModuleNotFoundError) and error.__cause__.name == "pyarmnn"
