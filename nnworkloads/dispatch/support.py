@@ -238,7 +238,7 @@ def _layer_rule(entry: Any) -> Rule:
     rule = known_keys(entry, (*_RULE_KEYS, "parameters"), "a rule")
     classes = [_descriptor(name) for name in expect(rule.get("operators", []), list, "operators")]
     ports = {*_COMMON_NAMES[1:], *(port for cls in classes for port in cls.port_names())}
-    names = {*_COMMON_NAMES, *ports, *(name for cls in classes for name in attrs.fields_dict(cls))}
+    names = {*_COMMON_NAMES, *ports, *(name for cls in classes for name in _fields(cls))}
     parameters = expect(rule.get("parameters", {}), dict, "parameters")
     limits = [on_parameter(name, allowed, _choices(classes, name)) for name, allowed in parameters.items()]
     return _rule(rule, [cls.name for cls in classes], ports, names, limits)
@@ -277,12 +277,16 @@ def _descriptor(name: Any) -> type[QueueDescriptor]:
     return cls
 
 
+def _fields(cls: Any) -> Mapping[str, Any]:
+    return attrs.fields_dict(cls)
+
+
 def _choices(classes: list[type[QueueDescriptor]], name: str) -> type[Choice] | None:
     """The enumeration of a parameter, if it has one. Every operator of the rule must have the parameter."""
     if not classes:
         raise FormatError("a rule with `parameters` must name its operators")
     for cls in classes:
-        if name not in (fields := attrs.fields_dict(cls)):
+        if name not in (fields := _fields(cls)):
             raise FormatError(f"{cls.name} has no parameter {name!r}; {suggest(name, fields)}")
     kinds = (fields[name].type, *get_args(fields[name].type))
     return next((kind for kind in kinds if type(kind) is type(Choice) and issubclass(kind, Choice)), None)

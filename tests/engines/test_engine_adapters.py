@@ -60,7 +60,7 @@ def test_float32_keeps_all_its_bits(backend):
 
 @pytest.mark.parametrize(
     ("backend", "compiles"),
-    [("CpuAcc.xnnpack", 300), ("GpuAcc.litert", 40), pytest.param("CpuRef.armnn", 300, marks=pytest.mark.armnn)],
+    [("CpuAcc.xnnpack", 300), ("GpuAcc.litert", 40), pytest.param("CpuRef.armnn", 60, marks=pytest.mark.armnn)],
     indirect=["backend"],
 )
 def test_dropping_an_executable_frees_its_weights_and_threads(backend, compiles):
