@@ -90,7 +90,7 @@ def _quotient(name: str, a: Info, b: Info, result: Info) -> Function:
         x, y = centred(x, a), centred(stored, b)
         if not y.all():  # An infinite quotient saturates.
             return np.where(y == 0, np.sign(x) << 20, steps(x + a.zero_point, np.where(y == 0, stored ^ 1, stored)))
-        x *= np.sign(y)
+        x = x * np.sign(y)
         room = 31 - lengths.take(x ^ (x >> 63))
         quotient = ((x << room) * inverse(stored) + 2**30) >> 31
         return Multiplier(back.mantissa, back.shift + 1 - lengths.take(np.abs(y)) - room).times(quotient)
