@@ -8,7 +8,7 @@ from itertools import takewhile
 from multiprocessing.connection import wait
 from time import monotonic
 
-from nnworkloads.conformance.cases import Level, case_ids, extra_ids
+from nnworkloads.conformance.cases import Case, Level, case_ids, extra_ids
 from nnworkloads.conformance.checking import Outcome, Result, with_pooled_bias
 from nnworkloads.conformance.reporting.report import FAILURES, Group, Run, failure_key
 from nnworkloads.conformance.running.worker import Patience, Task, Worker
@@ -82,14 +82,12 @@ def shrink_failures(run: Run, worker: Worker, seconds: float, progress: Progress
 def _shrunk(results: Sequence[Result], seed: int, worker: Worker, seconds: float) -> Group:
     cases = {result.id: Task(result.id, seed).build() for result in results[:8]}
     first = min(results[:8], key=lambda result: sum(array.size for array in cases[result.id].runs[0]))
-    messages = {}
 
-    def fails(task: Task) -> bool:
-        result = worker.run(task)
-        messages[frozenset((task.edits or {}).items())] = result.message
-        return failure_key(result) == failure_key(first)
+    def fails(case: Case) -> bool:
+        return failure_key(worker.run(Task(case.id, seed, case.edits))) == failure_key(first)
 
-    if not fails(Task(first.id, seed)):
+    if not fails(cases[first.id]):
         return Group.of(first, remark="this case does not fail on its own")
-    case = shrink(cases[first.id], lambda case: fails(Task(case.id, seed, case.edits)), seconds=seconds)
-    return Group.of(first, message=messages.get(frozenset((case.edits or {}).items()), first.message), edits=case.edits)
+    small = shrink(cases[first.id], fails, seconds=seconds)
+    result = worker.run(Task(small.id, seed, small.edits))
+    return Group.of(result, edits=small.edits) if failure_key(result) == failure_key(first) else Group.of(first)

@@ -98,10 +98,6 @@ class Worker:
         self.submit(task)
         return self.result()
 
-    def restart(self) -> None:
-        """Makes the next task start in a new process."""
-        self._stop(None)
-
     def close(self) -> None:
         self._stop(None)
         self._log.close()
