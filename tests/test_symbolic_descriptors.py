@@ -14,7 +14,7 @@ import pytest
 
 import nnworkloads as nw
 from nnworkloads.conformance.cases import all_series, build_case
-from nnworkloads.descriptors.base import all_descriptors
+from nnworkloads.descriptors.catalog import all_descriptors
 from nnworkloads.graph.control_flow import IfQueueDescriptor
 
 CASES = int(os.environ.get("NNWORKLOADS_SYMBOLIC_CASES", 5))

@@ -8,7 +8,7 @@ from typing import Any, get_args
 import attrs
 
 import nnworkloads as nw
-from nnworkloads.descriptors.base import all_descriptors
+from nnworkloads.descriptors.catalog import all_descriptors
 from nnworkloads.dispatch.registry import engines_of, load_backend
 from nnworkloads.dispatch.support import Rule
 from nnworkloads.formats.onnx import operators as onnx_operators

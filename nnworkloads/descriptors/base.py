@@ -177,13 +177,3 @@ class QueueDescriptor:
         defaults = {field.name: field.default for field in attrs.fields(type(self))}
         given = [f"{name}={value!r}" for name, value in self.parameters.items() if value != defaults[name]]
         return f"{type(self).__name__}({', '.join(given)})"
-
-
-def all_descriptors() -> dict[str, type[QueueDescriptor]]:
-    """Every operator by name, a vendor's own too."""
-    found, pending = {}, [QueueDescriptor]
-    for cls in pending:
-        pending += cls.__subclasses__()
-        if hasattr(cls, "rule") and cls.__name__.endswith("QueueDescriptor") and not cls.name.startswith("_"):
-            found[cls.name] = cls
-    return dict(sorted(found.items()))

@@ -2,6 +2,7 @@
 
 # ruff: noqa: F403
 from nnworkloads.descriptors.activation import *
+from nnworkloads.descriptors.base import QueueDescriptor
 from nnworkloads.descriptors.conversion import *
 from nnworkloads.descriptors.convolution import *
 from nnworkloads.descriptors.creation import *
@@ -24,3 +25,13 @@ from nnworkloads.descriptors.signal import *
 from nnworkloads.descriptors.slicing import *
 from nnworkloads.descriptors.stand_in import *
 from nnworkloads.descriptors.windows import *
+
+
+def all_descriptors() -> dict[str, type[QueueDescriptor]]:
+    """Every operator by name, a vendor's own too."""
+    found, pending = {}, [QueueDescriptor]
+    for cls in pending:
+        pending += cls.__subclasses__()
+        if hasattr(cls, "rule") and cls.__name__.endswith("QueueDescriptor") and not cls.name.startswith("_"):
+            found[cls.name] = cls
+    return dict(sorted(found.items()))

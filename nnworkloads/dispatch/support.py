@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any, get_args
 import attrs
 from attrs import evolve, frozen
 
-from nnworkloads.descriptors.base import QueueDescriptor, all_descriptors
+from nnworkloads.descriptors.base import QueueDescriptor
+from nnworkloads.descriptors.catalog import all_descriptors
 from nnworkloads.descriptors.findings import Severity, printable
 from nnworkloads.dispatch.constraints import (
     SHORTHANDS,

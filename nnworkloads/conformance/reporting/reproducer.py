@@ -10,7 +10,7 @@ import numpy as np
 
 from nnworkloads.conformance.cases import Case
 from nnworkloads.conformance.checking import expected_outputs
-from nnworkloads.descriptors.base import all_descriptors
+from nnworkloads.descriptors.catalog import all_descriptors
 from nnworkloads.errors import FormatError, UnsupportedError
 from nnworkloads.formats import to_tflite
 from nnworkloads.formats.arrays import read_arrays, write_arrays
