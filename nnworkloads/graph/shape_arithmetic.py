@@ -92,8 +92,9 @@ def _unknown(*_: Any) -> NoReturn:
     raise _Unknown
 
 
-def _each(function: Callable[..., Any], *arrays: Array) -> Any:
-    return np.frompyfunc(function, len(arrays), 1)(*arrays)
+def each(function: Callable[..., Any], *arrays: Array) -> Array:
+    """The function of the arrays' elements, as an object array, even at rank 0."""
+    return np.asarray(np.frompyfunc(function, len(arrays), 1)(*arrays), object)
 
 
 def _divisor(size: Size) -> Size:
@@ -150,7 +151,7 @@ _REDUCTIONS: dict[str, Callable[..., Any]] = {
 
 def _numbers(array: Array) -> Any:
     """Decided truths as 0 and 1."""
-    return _each(lambda value: _choose(value, 1, 0) if isinstance(value, bool | Condition) else value, array)
+    return each(lambda value: _choose(value, 1, 0) if isinstance(value, bool | Condition) else value, array)
 
 
 def _unfused(op: ops.ElementwiseBinaryQueueDescriptor | ops.ConcatQueueDescriptor) -> Any:
@@ -160,13 +161,13 @@ def _unfused(op: ops.ElementwiseBinaryQueueDescriptor | ops.ConcatQueueDescripto
 
 
 def _operation(op: Any, _: TensorInfo, *arrays: Array) -> Any:
-    return _each(_OPERATIONS.get(op.operation, _unknown), *arrays)
+    return each(_OPERATIONS.get(op.operation, _unknown), *arrays)
 
 
 def _cast(_: Any, output: TensorInfo, x: Array) -> Any:
     if output.dtype is not DataType.BOOL:
         return _numbers(x)
-    return _each(lambda value: value if isinstance(value, bool | Condition) else negate(equal(value, 0)), x)
+    return each(lambda value: value if isinstance(value, bool | Condition) else negate(equal(value, 0)), x)
 
 
 def _reduce(op: ops.ReduceQueueDescriptor, output: TensorInfo, x: Array) -> Any:
@@ -248,7 +249,7 @@ _RULES: dict[type[QueueDescriptor], Callable[..., Any]] = {
     ops.ReduceQueueDescriptor: _reduce,
     ops.ReshapeQueueDescriptor: _same,
     ops.ReverseV2QueueDescriptor: lambda op, _, x, axis=None: np.flip(x, op.axes) if axis is None else _unknown(),
-    ops.SelectQueueDescriptor: lambda _, __, *arrays: _each(_choose, *arrays),
+    ops.SelectQueueDescriptor: lambda _, __, *arrays: each(_choose, *arrays),
     ops.SliceQueueDescriptor: _slice,
     ops.SplitterQueueDescriptor: _split,
     ops.StackQueueDescriptor: lambda op, _, *parts: np.stack(parts, op.axis),

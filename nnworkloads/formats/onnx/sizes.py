@@ -8,15 +8,16 @@ from collections.abc import Sequence
 from fractions import Fraction
 from functools import cache, lru_cache, reduce
 from operator import add, mul, sub
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
+from attrs import evolve, frozen
 
 from nnworkloads.descriptors import catalog as d
 from nnworkloads.descriptors.base import QueueDescriptor
 from nnworkloads.formats.onnx.draft import Draft
 from nnworkloads.graph.graph import Tensor
-from nnworkloads.graph.shape_arithmetic import MOST_ELEMENTS, elements_of, evaluate
+from nnworkloads.graph.shape_arithmetic import MOST_ELEMENTS, each, elements_of, evaluate
 from nnworkloads.shapes.conditions import Condition
 from nnworkloads.shapes.dims import Dim, Size, bounds, ceil_div, maximum, minimum
 from nnworkloads.shapes.dtypes import INTEGERS, Array, DataType
@@ -37,7 +38,8 @@ _STATIC: dict[str, Any] = {
 _WHOLE: dict[str, Any] = {"add": add, "sub": sub, "mul": mul, "maximum": maximum, "minimum": minimum}
 
 
-class _Unrounded(NamedTuple):
+@frozen
+class _Unrounded:
     """A size times or over a number, which is a size again once it is rounded."""
 
     size: Size
@@ -94,29 +96,21 @@ def numbers_of(draft: Draft, tensor: Tensor, *, truncated: bool = False) -> Arra
         if tensor not in draft.origins or info.dtype not in _FLOATS:
             raise _Unknown
         op, inputs = draft.origins[tensor]
-        return _computed(op, inputs, [follow(each, depth + 1) for each in inputs], info)
+        return _computed(op, inputs, [follow(operand, depth + 1) for operand in inputs], info)
 
     try:
         elements = follow(tensor, 0)
-        elements = _each(_truncated, elements) if truncated else elements
+        elements = each(_truncated, elements) if truncated else elements
     except _Unknown:
         return None
     return None if _Unrounded in map(type, elements.flat) else elements
 
 
-def _each(function: Any, *arrays: Array) -> Array:
-    spread = np.broadcast_arrays(*arrays)
-    result = np.empty(spread[0].size, object)
-    for position, values in enumerate(zip(*(array.flat for array in spread))):
-        result[position] = function(*values)
-    return result.reshape(spread[0].shape)
-
-
 def _computed(op: QueueDescriptor, inputs: Sequence[Tensor], operands: list[Array], info: TensorInfo) -> Array:
     if isinstance(op, d.CastQueueDescriptor):
-        return _each(lambda value: _arithmetic("add", info, value, 0), operands[0])
+        return each(lambda value: _arithmetic("add", info, value, 0), operands[0])
     if isinstance(op, d.ElementwiseBinaryQueueDescriptor | d.ElementwiseUnaryQueueDescriptor):
-        return _each(lambda *values: _arithmetic(op.operation, info, *values), *operands)
+        return each(lambda *values: _arithmetic(op.operation, info, *values), *operands)
     if not isinstance(op, _KEEP_ALL + _PICK):
         raise _Unknown
     # Where each element goes follows from moving its position in its place.
@@ -167,9 +161,8 @@ def _truncated(value: Any) -> Size:
             raise _Unknown
         return int(value)
     if isinstance(value, _Unrounded):
-        return _round(value._replace(size=maximum(value.size, 0)), up=False) - _round(
-            value._replace(size=maximum(-value.size, 0)), up=False
-        )
+        above, below = (_round(evolve(value, size=maximum(sign * value.size, 0)), up=False) for sign in (1, -1))
+        return above - below
     return value  # type: ignore[no-any-return]
 
 
