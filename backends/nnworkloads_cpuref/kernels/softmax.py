@@ -31,7 +31,11 @@ def _real(op: Op, source: nw.TensorInfo) -> Function:
         if beta != 1:
             shifted *= beta
         if is_log:
-            shifted -= np.log(np.add.reduce(np.exp(shifted), axis, keepdims=True))
+            # The peak's own 1 stays out of the sum, where it would swallow the others when they are tiny.
+            powers, is_peak = np.exp(shifted), shifted == 0
+            powers -= is_peak
+            ties = np.add.reduce(is_peak, axis, powers.dtype, keepdims=True) - 1
+            shifted -= np.log1p(np.add.reduce(powers, axis, keepdims=True) + ties)
         else:
             np.exp(shifted, out=shifted)
             shifted /= np.add.reduce(shifted, axis, keepdims=True)
