@@ -1,0 +1,1 @@
+"""Times each feature beside its best peer: `python -m tools.benchmark --help`."""
