@@ -1,11 +1,12 @@
 """Model files. A format's modules are imported only when a file of that format is met."""
 
 import os
+from io import BufferedIOBase, BytesIO
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from nnworkloads.errors import FormatError, InvalidArgumentError, UnsupportedError
-from nnworkloads.formats.files import read_file
+from nnworkloads.formats.files import open_file
 from nnworkloads.graph.graph import Graph, Layer
 from nnworkloads.shapes.binding import DimRanges
 from nnworkloads.shapes.caps import CAPS
@@ -36,34 +37,36 @@ def load(
     `dims` fixes or bounds dynamic dims. `signature` chooses among a TFLite model's entry points.
     """
     if isinstance(source, bytes | bytearray | memoryview):
-        data, folder, label = bytes(source), None, "the data"
+        data, path, label = bytes(source), None, "the data"
         CAPS.enforce("file_bytes", len(data), label)
     elif isinstance(source, str | os.PathLike):
-        path = Path(source)
-        data, folder, label = read_file(path), path.parent, str(path)
+        label = str(path := Path(source))
     else:
         raise InvalidArgumentError(f"a model is a path or bytes, not {type(source).__name__}")
-    try:
-        return _parse(data, folder, dims, signature)
-    except FormatError as error:
-        raise FormatError(f"cannot read {label} as a model: {error}") from error
+    with open_file(path) if path else BytesIO(data) as file:
+        try:
+            return _parse(file, path, dims, signature)
+        except FormatError as error:
+            raise FormatError(f"cannot read {label} as a model: {error}") from error
 
 
-def _parse(data: bytes, folder: Path | None, dims: DimRanges | None, signature: str | None) -> Graph:
-    if data[4:8] == b"TFL3":
+def _parse(file: BufferedIOBase, path: Path | None, dims: DimRanges | None, signature: str | None) -> Graph:
+    head, size = file.read(64), file.seek(0, os.SEEK_END)
+    file.seek(0)
+    if head[4:8] == b"TFL3":
         from nnworkloads.formats.tflite.reader import read_tflite
 
-        return read_tflite(data, dims, signature)
-    if not data.startswith(_ONNX_STARTS):
-        kinds = [kind for start, kind in _OTHER_FILES.items() if data.startswith(start)]
-        raise FormatError(f"it is {kinds[0] if kinds else 'neither TFLite nor ONNX' if data else 'empty'}")
+        return read_tflite(file.read(size), dims, signature)
+    if not head.startswith(_ONNX_STARTS):
+        kinds = [kind for start, kind in _OTHER_FILES.items() if head.startswith(start)]
+        raise FormatError(f"it is {kinds[0] if kinds else 'neither TFLite nor ONNX' if head else 'empty'}")
     if signature is not None:
         raise InvalidArgumentError("only TFLite models have signatures")
     try:
         from nnworkloads.formats.onnx.reader import read_onnx
     except ModuleNotFoundError as error:
         raise UnsupportedError(f"reading ONNX needs the `onnx` extra ({error}): pip install onnx") from None
-    return read_onnx(data, folder, dims)
+    return read_onnx(file, size, path, dims)
 
 
 def to_tflite(graph: Graph) -> bytes:

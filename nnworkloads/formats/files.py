@@ -1,18 +1,29 @@
 """Reads and writes whole files, with one clear error when that fails."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from io import BufferedIOBase, BytesIO
 from pathlib import Path
 
 from nnworkloads.errors import FormatError, InvalidArgumentError
 from nnworkloads.shapes.caps import CAPS
 
 
-def read_file(path: Path) -> bytes:
+@contextmanager
+def open_file(path: Path) -> Iterator[BufferedIOBase]:
+    """The file, in a form that can seek even if it is a pipe."""
     try:
         CAPS.enforce("file_bytes", path.stat().st_size, str(path))
-        return path.read_bytes()
+        with path.open("rb") as file:
+            yield file if path.is_file() else BytesIO(file.read())
     except OSError as error:
         raise FormatError(f"cannot read {path}: {error.strerror}") from None
+
+
+def read_file(path: Path) -> bytes:
+    with open_file(path) as file:
+        return file.read()
 
 
 def write_file(path: Path, content: bytes | str) -> None:

@@ -1,13 +1,17 @@
 """Files that are stored in unusual ways, damaged, or hostile."""
 
+import io
+import itertools
 import random
 from contextlib import suppress
 
 import numpy as np
 import onnx
 import pytest
+from google.protobuf.message import DecodeError
 
 import nnworkloads as nw
+from nnworkloads.formats.onnx.wire import LARGE, split_weights
 from tests.onnx_import.tiny import floats, load, model
 
 W = floats(3)
@@ -41,6 +45,49 @@ def test_external_data_is_read_for_an_input_with_an_initializer(tmp_path):
 def test_external_data_must_be_in_the_folder(tmp_path, location):
     with pytest.raises(nw.FormatError, match="outside the model's folder"):
         nw.load(stored_at(tmp_path, location.format(tmp_path)))
+
+
+def test_a_model_and_its_data_may_be_links_into_one_folder(tmp_path):
+    path = stored_at(tmp_path, "link.bin")
+    path.symlink_to(path.rename(tmp_path / "blob"))
+    np.testing.assert_array_equal(nw.compile(nw.load(path), ["CpuRef"]).run({"x": W})["y"], 2 * W)
+
+
+def large():
+    """A model with large weights in an initializer and in a Constant node, and the sum of them."""
+    first, second = floats(LARGE // 4), floats(3, LARGE // 4)
+    proto = model("g (float[1] x) => (y) { k = Constant() s = Add(w, k) y = Add(x, s) }", w=first)
+    proto.graph.node[0].attribute.append(onnx.helper.make_attribute("value", onnx.numpy_helper.from_array(second)))
+    return proto.SerializeToString(), first + second
+
+
+def test_large_weights_are_aligned_and_outlive_their_file(tmp_path):
+    data, total = large()
+    (path := tmp_path / "m.onnx").write_bytes(data)
+    graph = nw.load(path)
+    path.write_bytes(bytes(len(data)))
+    assert all(t.info.value.flags.aligned and not t.info.value.flags.writeable for t in graph.layers[0].inputs)
+    np.testing.assert_array_equal(nw.compile(graph, ["CpuRef"]).run(np.zeros(1, np.float32))["y"], total)
+
+
+def test_setting_large_weights_aside_changes_nothing_that_protobuf_reads():
+    def parsed(data, weights):
+        try:
+            proto = onnx.ModelProto.FromString(data)
+        except DecodeError:
+            return None
+        for tensor in (*proto.graph.initializer, *(a.t for node in proto.graph.node for a in node.attribute)):
+            if tensor.raw_data in weights:
+                tensor.raw_data = weights[tensor.raw_data].tobytes()
+        return proto.SerializeToString()
+
+    data, _ = large()
+    skeleton, weights = split_weights(io.BytesIO(data), len(data))
+    assert len(skeleton) < 300 and len(weights) == 2
+    start = data.index(floats(LARGE // 4).tobytes())
+    for place, byte in itertools.product([*range(60), *range(start - 20, start)], (0, 0x4A, 0x7F, 0xFF)):
+        mutant = data[:place] + bytes([byte]) + data[place + 1 :]
+        assert parsed(*split_weights(io.BytesIO(mutant), len(data))) == parsed(mutant, {})
 
 
 def test_external_data_must_be_whole(tmp_path):

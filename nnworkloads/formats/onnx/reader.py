@@ -1,6 +1,7 @@
 """Reads an ONNX model into a graph."""
 
 from collections.abc import Iterator
+from io import BufferedIOBase
 from pathlib import Path
 
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped, unused-ignore]
@@ -12,6 +13,7 @@ from nnworkloads.formats.onnx import operators as operators  # It fills the tabl
 from nnworkloads.formats.onnx.draft import Draft
 from nnworkloads.formats.onnx.scope import Model, Scope, opsets_of
 from nnworkloads.formats.onnx.tensors import TYPES, Weights, declared_shape, input_info, text
+from nnworkloads.formats.onnx.wire import split_weights
 from nnworkloads.graph.graph import Graph, Tensor
 from nnworkloads.shapes.binding import DimRanges
 from nnworkloads.shapes.caps import CAPS
@@ -19,7 +21,8 @@ from nnworkloads.shapes.conditions import all_of, equal
 from nnworkloads.shapes.tensor import TensorInfo, format_shape
 
 
-def read_onnx(data: bytes, folder: Path | None, dims: DimRanges | None) -> Graph:
+def read_onnx(file: BufferedIOBase, size: int, path: Path | None, dims: DimRanges | None) -> Graph:
+    data, large = split_weights(file, size)
     try:
         proto = ModelProto.FromString(data)
     except (DecodeError, UnicodeDecodeError):
@@ -28,7 +31,7 @@ def read_onnx(data: bytes, folder: Path | None, dims: DimRanges | None) -> Graph
         raise FormatError("it begins like ONNX, but has no graph with an output")
     CAPS.enforce("layers", len(proto.graph.node), "the graph")
     functions = {(function.domain, function.name, function.overload): function for function in proto.functions}
-    model = Model(Weights(folder), min(2 * CAPS.layers, CAPS.layers // 50 + len(data)), functions, bool(dims))
+    model = Model(Weights(path, large), min(2 * CAPS.layers, CAPS.layers // 50 + len(data)), functions, bool(dims))
     scope = Scope(model, Draft(), opsets_of(proto.opset_import))
     infos = _inputs(proto.graph)
     scope.values.update(zip(infos, scope.draft.builder.inputs({text(name): i for name, i in infos.items()}, dims)))

@@ -28,7 +28,7 @@ def infer(node: NodeProto, infos: Sequence[TensorInfo | None], opset: int | None
         raise InvalidArgumentError(f"the node has {len(names)} inputs, but {len(given)} infos are given")
     versions = {node.domain: 1, "": NEWEST_OPSET if opset is None else opset}
     scope = Scope(
-        Model(Weights(None), CAPS.layers), Draft(), opsets_of(helper.make_opsetid(*v) for v in versions.items())
+        Model(Weights(None, {}), CAPS.layers), Draft(), opsets_of(helper.make_opsetid(*v) for v in versions.items())
     )
     variable = {name: info for name, info in zip(names, given) if info.value is None}
     scope.values.update({name: Tensor(name, info) for name, info in zip(names, given)})

@@ -1,6 +1,7 @@
 """ONNX's types and stored tensors, as tensor infos."""
 
 import math
+from collections.abc import Mapping
 from pathlib import Path, PureWindowsPath
 
 import numpy as np
@@ -8,6 +9,7 @@ from onnx import TensorProto, TypeProto
 
 from nnworkloads.descriptors.findings import quoted
 from nnworkloads.errors import FormatError, UnsupportedError
+from nnworkloads.formats.onnx.wire import TOKEN_BYTES
 from nnworkloads.shapes.caps import CAPS
 from nnworkloads.shapes.dims import Dim
 from nnworkloads.shapes.dtypes import Array, DataType
@@ -64,10 +66,10 @@ def input_info(declared: TypeProto) -> TensorInfo:
 
 
 class Weights:
-    """Reads the stored tensors of one model."""
+    """Reads the stored tensors of the model at `path`. `large` has the raw data that a token stands for."""
 
-    def __init__(self, folder: Path | None) -> None:
-        self._folder = folder
+    def __init__(self, path: Path | None, large: Mapping[bytes, Array]) -> None:
+        self._path, self._large = path, large
         self._external_bytes = 0
 
     def info(self, tensor: TensorProto) -> TensorInfo:
@@ -86,7 +88,7 @@ class Weights:
         kind, count = dtype.numpy, math.prod(shape)
         size = count * kind.itemsize
         values: Array
-        if raw := self._external(tensor, size) if tensor.data_location else tensor.raw_data:
+        if len(raw := self._external(tensor, size) if tensor.data_location else self._raw(tensor)):
             if len(raw) != size:
                 raise FormatError(f"{dtype}{format_shape(shape)} takes {size} bytes, but it has {len(raw)}")
             if dtype is not DataType.BOOL:
@@ -103,11 +105,15 @@ class Weights:
         array.flags.writeable = False
         return array
 
-    def _external(self, tensor: TensorProto, size: int) -> bytes:
+    def _raw(self, tensor: TensorProto) -> Array | bytes:
+        raw = tensor.raw_data
+        return self._large.get(raw, raw) if len(raw) == TOKEN_BYTES else raw
+
+    def _external(self, tensor: TensorProto, size: int) -> Array:
         entries = {entry.key: text(entry.value) for entry in tensor.external_data}
         location = entries.get("location", "")
         where = f"its external data {quoted(location)}"
-        if self._folder is None:
+        if self._path is None:
             raise FormatError(f"{where} is found only if the model is loaded by its path")
         self._external_bytes += size
         CAPS.enforce("file_bytes", self._external_bytes, "the external data")
@@ -115,19 +121,20 @@ class Weights:
         try:
             if written.anchor or ".." in written.parts:
                 raise FormatError(f"{where} is outside the model's folder")
-            path = self._folder.joinpath(*written.parts).resolve()
-            if not path.is_relative_to(self._folder.resolve()):
+            path = self._path.parent.joinpath(*written.parts).resolve()
+            # In a hub's cache, the model and its data are both links into one other folder.
+            if not path.is_relative_to(self._path.parent.resolve()) and path.parent != self._path.resolve().parent:
                 raise FormatError(f"{where} is a link to outside the model's folder; put the file itself there")
             if not path.is_file():
                 raise FormatError(f"{where} is not a file in the model's folder")
             offset, length = int(entries.get("offset") or 0), int(entries.get("length") or size)
             if length != size or not 0 <= offset <= path.stat().st_size - size:
                 raise FormatError(f"{where} does not hold the {size} bytes that it takes at offset {offset}")
-            with path.open("rb") as file:
-                file.seek(offset)
-                return file.read(size)
+            data = np.fromfile(path, np.uint8, size, offset=offset)
         except (OSError, ValueError, RuntimeError) as error:
             raise FormatError(f"{where} cannot be read: {error}") from None
+        data.flags.writeable = False
+        return data
 
 
 def _shape(tensor: TensorProto, dtype: DataType) -> tuple[int, ...]:
