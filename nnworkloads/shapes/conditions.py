@@ -17,7 +17,7 @@ from nnworkloads.shapes.algebra import intervals, operations
 from nnworkloads.shapes.algebra.expressions import Atom, Expr
 from nnworkloads.shapes.algebra.intervals import Interval, Ranges
 from nnworkloads.shapes.algebra.notation import show, show_set, show_sides
-from nnworkloads.shapes.dims import Dim, Size, SizeLike, UnknownSizeError, combine, from_expr, symbols, to_expr
+from nnworkloads.shapes.dims import Dim, Size, SizeLike, UnknownSizeError, combine, from_expr, is_bare, symbols, to_expr
 
 
 class Condition(ABC):
@@ -266,6 +266,10 @@ def broadcast_size(a: Size, b: Size) -> tuple[Size, Truth]:
     """The size of one axis under NumPy's broadcasting, and what must hold for there to be one."""
     if not isinstance(a, Dim) and not isinstance(b, Dim):
         return (b, True) if a == 1 else (a, bool(b in (1, a)))
+    if (type(a) is int and a == 1) or (a == b and not is_bare(a)):
+        return b, True
+    if type(b) is int and b == 1:
+        return a, True
     left, right = from_expr(to_expr(a)), from_expr(to_expr(b))  # A bare unnamed dim is one size within this call.
     if equal(left, right) is True:
         return (b if isinstance(a, Dim) else a), True
