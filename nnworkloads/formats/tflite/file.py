@@ -10,6 +10,7 @@ import tflite
 from attrs import field, frozen
 
 from nnworkloads.errors import Error, FormatError
+from nnworkloads.formats.tflite.cursor import quickened
 from nnworkloads.formats.tflite.schema import BUILTINS, OPTIONS, read_table
 from nnworkloads.shapes.caps import CAPS
 from nnworkloads.shapes.dtypes import Array
@@ -87,7 +88,7 @@ class File:
     def __init__(self, data: bytes) -> None:
         self.data = data
         with parsing():
-            self.model = model = tflite.Model.GetRootAs(data)
+            self.model = model = quickened(tflite.Model.GetRootAs(data))
             if model.Version() != 3:
                 raise FormatError(f"its TFLite schema has version {model.Version()}, and only 3 is known")
             self.buffers = [self._buffer(table) for table in self.tables(model, "Buffers")]
@@ -102,7 +103,7 @@ class File:
         count = getattr(parent, f"{name}Length")()
         if 4 * count > len(self.data):
             raise ValueError(name)
-        return list(map(getattr(parent, name), range(count)))
+        return list(map(quickened, map(getattr(parent, name), range(count))))
 
     def subgraph(self, index: int) -> Subgraph:
         table = item(self.subgraphs, index, "subgraph")

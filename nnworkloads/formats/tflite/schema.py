@@ -10,6 +10,7 @@ import numpy as np
 import tflite
 
 from nnworkloads.descriptors.options import FusedActivation
+from nnworkloads.formats.tflite.cursor import quickened
 from nnworkloads.shapes.dtypes import DataType
 
 
@@ -42,8 +43,7 @@ def _fields(table: str) -> dict[str, str]:
 
 def read_table(table: str, source: Any) -> dict[str, Any]:
     """The fields of a table of scalars, strings and vectors of scalars."""
-    reader = getattr(tflite, table)()
-    reader.Init(source.Bytes, source.Pos)
+    reader = quickened(getattr(tflite, table)(), source)
     values = {}
     for name, field in _fields(table).items():
         if not hasattr(reader, f"{field}AsNumpy"):

@@ -10,6 +10,7 @@ import tflite
 
 from nnworkloads.descriptors.findings import quoted
 from nnworkloads.errors import FormatError, UnsupportedError
+from nnworkloads.formats.tflite.cursor import quickened
 from nnworkloads.formats.tflite.file import File, item, parsing, text, vector
 from nnworkloads.formats.tflite.schema import TYPE_NAMES, TYPES, type_code, write_table
 from nnworkloads.shapes.caps import CAPS
@@ -47,7 +48,7 @@ def _quantization(
 ) -> Quantization | None:
     if table is None or dtype in _NEVER_QUANTIZED:
         return None
-    if table.DetailsType():
+    if quickened(table).DetailsType():
         raise UnsupportedError(f"tensor {quoted(name)} has a blockwise or custom quantisation, which is not supported")
     scales = vector(table.ScaleAsNumpy())
     if not scales or (scales == [0] and dtype.numpy.itemsize > 2):
