@@ -143,7 +143,10 @@ class Sysroot:
         setting = shlex.quote(f"NNWORKLOADS_ARMNN_BACKENDS_PATH={self.libraries}/armnn33")
         for name, words in scripts.items():
             script = python.with_name(name)
-            script.write_text(f'#!/bin/sh\nexport {setting}\nexec {shlex.join(words)} "$@"\n')
+            # Under emulation, compiling the modules again would take most of every start.
+            script.write_text(
+                f'#!/bin/sh\nunset PYTHONDONTWRITEBYTECODE\nexport {setting}\nexec {shlex.join(words)} "$@"\n'
+            )
             script.chmod(0o755)
         # This proves the installation, and caches the bytecode that every later start needs.
         _run(python, "-c", "import ai_edge_litert.interpreter, attrs, click, numpy, pyarmnn, pytest, tflite")
