@@ -9,8 +9,7 @@ from attrs import Attribute
 
 from nnworkloads.errors import Error, InvalidArgumentError
 from nnworkloads.shapes.choice import Choice
-from nnworkloads.shapes.dims import Dim, Size, substitute
-from nnworkloads.shapes.tensor import as_size
+from nnworkloads.shapes.dims import Dim, Size, as_size, substitute
 
 Converter = Callable[[Any], Any]
 

@@ -5,7 +5,7 @@ from nnworkloads.descriptors.findings import Code, Severity
 from nnworkloads.descriptors.limits import Limits
 from nnworkloads.descriptors.moved import ARMNN_REALS
 from nnworkloads.descriptors.requirements import Requirements
-from nnworkloads.shapes.binding import is_bare
+from nnworkloads.shapes.dims import is_bare
 from nnworkloads.shapes.dtypes import DataType
 from nnworkloads.shapes.tensor import TensorInfo
 

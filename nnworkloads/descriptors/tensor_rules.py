@@ -4,7 +4,7 @@ import math
 
 from nnworkloads.descriptors.findings import Code
 from nnworkloads.descriptors.requirements import Requirements
-from nnworkloads.shapes.binding import is_bare
+from nnworkloads.shapes.dims import is_bare
 from nnworkloads.shapes.dtypes import QUANTIZED, SYMMETRIC, DataType
 from nnworkloads.shapes.tensor import Quantization, TensorInfo
 

@@ -11,9 +11,9 @@ from nnworkloads.descriptors.findings import Finding, Report, Severity
 from nnworkloads.descriptors.requirements import CannotInfer, Requirements
 from nnworkloads.shapes.binding import dims_of, identify
 from nnworkloads.shapes.conditions import Condition
-from nnworkloads.shapes.dims import Dim, Shape
+from nnworkloads.shapes.dims import Dim, Shape, SizeLike
 from nnworkloads.shapes.dtypes import DataType
-from nnworkloads.shapes.tensor import SizeLike, TensorInfo, as_infos
+from nnworkloads.shapes.tensor import TensorInfo, as_infos
 
 
 class Inference:

@@ -5,15 +5,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeAlias
 
 from nnworkloads.errors import InvalidArgumentError, suggest
-from nnworkloads.shapes.dims import Dim, Size, identified, symbols
+from nnworkloads.shapes.dims import Dim, Size, identified, is_bare, symbols
 from nnworkloads.shapes.tensor import TensorInfo
 
 DimRanges: TypeAlias = Mapping[str, int | tuple[int, int | None]]
-
-
-def is_bare(size: Size) -> bool:
-    """Whether this is an unnamed dim that only describes: it has no identity yet."""
-    return isinstance(size, Dim) and size.is_unnamed and size.key is None
 
 
 def identify(name: str, info: TensorInfo) -> TensorInfo:

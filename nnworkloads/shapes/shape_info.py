@@ -8,8 +8,8 @@ from enum import IntEnum
 from attrs import frozen
 
 from nnworkloads.errors import InvalidArgumentError
-from nnworkloads.shapes.dims import Dim, Shape, Size
-from nnworkloads.shapes.tensor import SizeLike, TensorInfo, format_shape
+from nnworkloads.shapes.dims import Dim, Shape, Size, SizeLike
+from nnworkloads.shapes.tensor import TensorInfo, format_shape
 
 _MAX_DIMS = 8  # ODP_ML_MAX_DIMS
 _NAME_LEN = 16  # ODP_ML_SHAPE_NAME_LEN in ODP's default ABI. It counts the final null.

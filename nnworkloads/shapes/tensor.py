@@ -10,20 +10,12 @@ import numpy as np
 from attrs import field, frozen
 
 from nnworkloads.errors import InvalidArgumentError
-from nnworkloads.shapes.dims import Dim, Shape, Size, product, substitute
+from nnworkloads.shapes.dims import Dim, Shape, Size, SizeLike, as_size, product, substitute
 from nnworkloads.shapes.dtypes import FLOATS, QUANTIZED, Array, DataType
 
-SizeLike: TypeAlias = Size | str | None
 TypeLike: TypeAlias = DataType | str | np.dtype[Any] | type[np.generic]
 
 _set = object.__setattr__
-
-
-def as_size(size: SizeLike) -> Size:
-    """An int, or the dim that a name or None stands for."""
-    if isinstance(size, Dim):
-        return size
-    return Dim(size) if size is None or isinstance(size, str) else operator.index(size)
 
 
 def format_shape(shape: Iterable[Size]) -> str:
@@ -79,7 +71,11 @@ class Quantization:
 
 
 _UNIT = Quantization(1.0)
-_NEUTRAL = (_UNIT, Quantization(0.0))  # What Arm NN programs give a tensor that is not quantised.
+# What Arm NN programs give a tensor that is not quantised. A bias can really have a scale of 1.
+_NEUTRAL: dict[DataType, tuple[Quantization, ...]] = {
+    **dict.fromkeys((*FLOATS, DataType.BOOL), (_UNIT, Quantization(0.0))),
+    **dict.fromkeys((DataType.INT32, DataType.INT64), (Quantization(0.0),)),
+}
 _QUANTIZED_FORM = {
     DataType.UINT8: DataType.QASYMM_U8,
     DataType.INT8: DataType.QASYMM_S8,
@@ -118,7 +114,7 @@ class TensorInfo:
             quantization = Quantization(scale, 0 if zero_point is None else zero_point, axis)
         elif zero_point is not None or axis is not None:
             raise InvalidArgumentError("a zero point or an axis needs a scale")
-        if quantization is not None and (kind in FLOATS or kind is DataType.BOOL) and quantization in _NEUTRAL:
+        if quantization is not None and quantization in _NEUTRAL.get(kind, ()):
             quantization = None
         if quantization is None:
             quantization = _UNIT if kind in QUANTIZED else None

@@ -134,3 +134,8 @@ def test_promotion_inserts_conversions_that_keep_values(left, right, how, total,
 def test_a_scalar_is_never_truncated(dtype, scalar):
     with pytest.raises(nw.InvalidArgumentError, match="cannot hold the scalar"):
         add(fed(1, dtype), scalar)
+
+
+def test_a_scale_of_zero_leaves_a_plain_integer_unquantised():
+    assert nw.TensorInfo([2], "int32", scale=0.0) == nw.TensorInfo([2], "int32")
+    assert nw.TensorInfo([2], "int32", scale=1.0).quantization is not None

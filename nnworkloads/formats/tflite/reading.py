@@ -11,9 +11,9 @@ from nnworkloads.formats.tflite.file import Node, item
 from nnworkloads.formats.tflite.schema import ACTIVATIONS
 from nnworkloads.graph.graph import Tensor
 from nnworkloads.graph.shape_arithmetic import elements_of
-from nnworkloads.shapes.dims import Shape
+from nnworkloads.shapes.dims import Shape, as_size
 from nnworkloads.shapes.dtypes import INTEGERS, Array
-from nnworkloads.shapes.tensor import TensorInfo, as_size
+from nnworkloads.shapes.tensor import TensorInfo
 
 if TYPE_CHECKING:
     from nnworkloads.formats.tflite.reader import Scope
