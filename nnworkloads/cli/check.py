@@ -1,6 +1,5 @@
 """`nnworkloads check`."""
 
-from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +7,7 @@ import click
 from attrs import evolve
 
 import nnworkloads as nw
-from nnworkloads.cli.common import FAILED, FINE, Command, lines, load_model, model_options, print_json
+from nnworkloads.cli.common import FAILED, FINE, Command, counted, lines, load_model, model_options, print_json
 from nnworkloads.formats.files import write_file
 
 
@@ -43,7 +42,6 @@ def _text(graph: nw.Graph, report: nw.Report, show_limits: bool) -> str:
     text = [lines(port.replace("\n", "\\n")) for port in ports]
     if report.limits and not show_limits:
         layers = {(finding.layer_index, finding.layer): str(finding.operator) for finding in report.limits}
-        counts = ", ".join(f"{count} {operator}" for operator, count in Counter(layers.values()).most_common())
-        text.append(f"beyond Arm NN's limits (--target armnn or --all says how): {counts}")
+        text.append(f"beyond Arm NN's limits (--target armnn or --all says how): {counted(layers.values())}")
         report = evolve(report, findings=tuple(f for f in report.findings if f.severity is not nw.Severity.LIMIT))
     return "\n".join([*text, str(report)])

@@ -2,14 +2,18 @@
 
 import json
 import warnings
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import attrs
 import click
 
 import nnworkloads as nw
 from nnworkloads.descriptors.findings import printable
+from nnworkloads.errors import suggest
 
 FINE, FAILED, WRONG_USAGE, INTERRUPTED = 0, 1, 2, 130
 
@@ -21,21 +25,36 @@ class Command(click.Command):
         super().__init__(*arguments, **keywords)
         self.params.append(click.Option(["--json", "as_json"], is_flag=True, help="Print one JSON document."))
 
+    def get_short_help_str(self, limit: int = 45) -> str:
+        return super().get_short_help_str(200)  # The whole first sentence, wrapped.
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        as_json = "--json" in args
+        try:
+            return super().parse_args(ctx, args)
+        except click.UsageError as error:
+            if as_json:
+                print_json({"error": error.format_message()})
+            raise
+
     def invoke(self, ctx: click.Context) -> None:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: note(str(message))
             try:
-                status = super().invoke(ctx)
-            except (nw.Error, MemoryError) as error:
+                ctx.exit(super().invoke(ctx) or FINE)
+            except nw.ValidationError as error:
+                status, message, details = FAILED, f"the model is invalid\n{error}", error.report.as_dict()
+            except nw.Error as error:
                 is_usage = isinstance(error, nw.FormatError | nw.InvalidArgumentError)
-                status = WRONG_USAGE if is_usage and not isinstance(error, nw.ValidationError) else FAILED
-                message = str(error) if isinstance(error, nw.Error) else f"out of memory: {error}"
-                click.echo(message if isinstance(error, nw.ValidationError) else f"error: {lines(message)}", err=True)
-                if ctx.params["as_json"]:
-                    print_json({"error": message})
+                status, message, details = WRONG_USAGE if is_usage else FAILED, str(error), {}
+            except MemoryError as error:
+                status, message, details = FAILED, f"out of memory: {error}", {}
             except KeyboardInterrupt:
-                status = INTERRUPTED
-        ctx.exit(status or FINE)
+                status, message, details = INTERRUPTED, "interrupted", {}
+        click.echo(f"error: {lines(message)}", err=True)
+        if ctx.params["as_json"]:
+            print_json({"error": message, **details})
+        ctx.exit(status)
 
 
 def lines(text: str) -> str:
@@ -77,6 +96,20 @@ def _dims(ctx: click.Context, param: click.Parameter, given: Sequence[str]) -> d
     return dims
 
 
+def _caps(ctx: click.Context, param: click.Parameter, given: Sequence[str]) -> None:
+    for text in given:
+        name, _, number = text.partition("=")
+        if name not in (caps := attrs.asdict(nw.CAPS)):
+            raise click.BadParameter(f"there is no cap {name!r}; {suggest(name, caps)}")
+        setattr(nw.CAPS, name, click.IntRange(min=0).convert(number, param, ctx))
+        ctx.call_on_close(partial(setattr, nw.CAPS, name, caps[name]))
+
+
+def counted(operators: Iterable[str]) -> str:
+    """Such as "3 Convolution2d, 1 Softmax"."""
+    return ", ".join(f"{count} {operator}" for operator, count in Counter(operators).most_common())
+
+
 def options(*decorators: Callable[[Any], Any]) -> Callable[[Any], Any]:
     def apply(function: Any) -> Any:
         for decorator in reversed(decorators):
@@ -93,8 +126,18 @@ model_options = options(
         "--dim", "dims", multiple=True, callback=_dims, metavar="NAME=LO..HI", help="Bound a dynamic dim, or fix it."
     ),
     click.option("--signature", metavar="KEY", help="The entry point of a TFLite model that has several."),
+    click.option(
+        "--cap",
+        multiple=True,
+        callback=_caps,
+        expose_value=False,
+        metavar="NAME=N",
+        help=f"Change how large a model may be: {', '.join(attrs.asdict(nw.CAPS))}.",
+    ),
 )
-threads_option = click.option("--threads", type=click.IntRange(min=1), help="Default: each backend chooses.")
+threads_option = click.option(
+    "--threads", type=click.IntRange(1, 1024), metavar="N", help="Default: each backend chooses."
+)
 
 
 def load_model(model: Path, dims: dict[str, tuple[int, int | None]], signature: str | None) -> nw.Graph:

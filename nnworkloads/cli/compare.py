@@ -20,8 +20,8 @@ from nnworkloads.cli.common import (
     print_table,
     threads_option,
 )
-from nnworkloads.cli.feeding import input_options, read_inputs
-from nnworkloads.descriptors.findings import printable, quoted
+from nnworkloads.cli.feeding import fed_inputs, input_options
+from nnworkloads.descriptors.findings import printable, quoted, shortened
 
 
 @click.command(cls=Command)
@@ -46,7 +46,8 @@ def compare(
     from nnworkloads.conformance import Outcome, compare_layers
 
     graph, tested = load_model(model, dims, signature), nw.get_backend(backend)
-    found = compare_layers(graph, read_inputs(graph, inputs, value_range, seed), tested, threads)
+    with fed_inputs(graph, inputs, value_range, seed) as arrays:
+        found = compare_layers(graph, arrays, tested, threads)
     counts = Counter(item.outcome for item in found)
     summary = {str(outcome): counts[outcome] for outcome in (Outcome.PASSED, Outcome.FAILED, Outcome.UNSUPPORTED)}
     first = next((item for item in found if item.outcome is Outcome.FAILED), None)
@@ -56,8 +57,12 @@ def compare(
         print_json({"backend": tested.id, "summary": summary, "first_failure": first_failure, "layers": listed})
     else:
         if layers:
-            rows = [(c.index, c.operator, c.outcome, f"{c.excess:.0%}", printable(c.layer), c.message) for c in found]
-            print_table(("layer", "operator", "outcome", "error", "name", ""), rows)
+            rows = [
+                (c.index, c.operator, c.outcome, used, printable(shortened(c.layer)), c.message)
+                for c in found
+                for used in ["" if c.outcome is Outcome.UNSUPPORTED else f"{c.excess:.0%}"]
+            ]
+            print_table(("layer", "operator", "outcome", "tolerance used", "name", ""), rows)
         if first:
             click.echo(f"first out of tolerance: layer {first.index} {quoted(first.layer)} ({first.operator})")
             click.echo(f"  {printable(first.message)}")

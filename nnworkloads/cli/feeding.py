@@ -1,8 +1,13 @@
 """The `--input` options: arrays and pictures from files, and random values for the rest."""
 
+import json
 import math
-from collections.abc import Sequence
+import os
+import shlex
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -25,14 +30,14 @@ def _range(ctx: click.Context, param: click.Parameter, text: str | None) -> tupl
     return low, high
 
 
-# Gives `inputs`, `value_range` and `seed`, which `read_inputs` takes.
+# Gives `inputs`, `value_range` and `seed`, which `fed_inputs` takes.
 input_options = options(
     click.option(
         "--input",
         "inputs",
         multiple=True,
         metavar="[NAME=]FILE",
-        help="A .npy file, a .npz file of named inputs, or a picture. Inputs that are not given are random.",
+        help="A .npy file, a .npz file of named inputs, a picture, or a value (sr=16000). Other inputs are random.",
     ),
     click.option(
         "--range",
@@ -41,13 +46,15 @@ input_options = options(
         metavar="LO..HI",
         help="The real values of a picture's black and white. Default: 0..1, or the whole range of an 8-bit input.",
     ),
-    click.option("--seed", type=click.IntRange(min=0), default=0, help="The seed of random inputs."),
+    click.option("--seed", type=click.IntRange(min=0), default=0, metavar="N", help="The seed of random inputs."),
 )
 
 
-def read_inputs(
+@contextmanager
+def fed_inputs(
     graph: nw.Graph, inputs: Sequence[str], value_range: tuple[float, float] | None, seed: int
-) -> dict[str, nw.Array]:
+) -> Iterator[dict[str, nw.Array]]:
+    """An array for each input. If the model refuses them inside the block, the error says which were made up."""
     nw.check(graph).raise_if_invalid()
     given: dict[str, nw.Array] = {}
     for argument in inputs:
@@ -55,23 +62,37 @@ def read_inputs(
             if tensor.name in given:
                 raise nw.InvalidArgumentError(f"input {tensor.name!r} is given twice")
             given[tensor.name] = as_array(tensor, array)
-    arrays = nw.random_inputs(graph, seed, given)
-    for name, array in arrays.items():
-        if name not in given:
-            note(f"input {name!r} is random (seed {seed}), with shape {list(array.shape)}")
-    return arrays
+    arrays = nw.random_inputs(graph, seed, given, typical=True)
+    made_up = [name for name in arrays if name not in given]
+    for name in made_up:
+        array = arrays[name]
+        value = f"{array.item()}" if array.size == 1 else f"random (seed {seed}), with shape {list(array.shape)}"
+        note(f"input {name!r} was not given, and is {value}")
+    try:
+        yield arrays
+    except nw.InvalidArgumentError as error:
+        if not made_up:
+            raise
+        wanted = " ".join(f"--input {shlex.quote(f'{name}=FILE')}" for name in made_up)
+        raise nw.InvalidArgumentError(
+            f"{error}\nhint: made-up inputs may not suit this model; give {wanted}"
+        ) from error
 
 
 def _split(argument: str) -> tuple[str | None, Path]:
     """Both a name and a path may contain "=", so the split is where a file exists."""
     splits = [(None, argument), *((argument[:at], argument[at + 1 :]) for at, c in enumerate(argument) if c == "=")]
     paths = [(name, Path(path).expanduser() if path.startswith("~/") else Path(path)) for name, path in splits]
-    return next((split for split in paths if split[1].exists()), paths[min(1, len(paths) - 1)])
+    return next((split for split in paths if os.path.exists(split[1])), paths[min(1, len(paths) - 1)])  # noqa: PTH110
 
 
 def _read(
     graph: nw.Graph, name: str | None, path: Path, value_range: tuple[float, float] | None
-) -> list[tuple[nw.Tensor, nw.Array]]:
+) -> list[tuple[nw.Tensor, Any]]:
+    if not os.path.exists(path):  # noqa: PTH110 - `Path.exists` raises for a long name
+        with suppress(json.JSONDecodeError):
+            value = json.loads(str(path))
+            return [(_input(graph, name, path), value)]
     data = read_file(path)
     if not data.startswith(SIGNATURES):
         from nnworkloads.cli.pictures import read_picture

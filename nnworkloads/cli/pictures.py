@@ -19,7 +19,10 @@ def read_picture(
 ) -> nw.Array:
     """The picture in the input's layout, size and type. Each change to it is noted."""
     try:
-        picture = ImageOps.exif_transpose(Image.open(io.BytesIO(data)))
+        opened = Image.open(io.BytesIO(data))
+        if getattr(opened, "is_animated", False):
+            note(f"{path} has several frames, and the first is taken")
+        picture = ImageOps.exif_transpose(opened)
     except Image.UnidentifiedImageError:
         raise nw.FormatError(f"cannot read {path}: it is not a .npy file, a .npz file or a picture") from None
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:

@@ -1,7 +1,6 @@
 """`nnworkloads run`."""
 
 import math
-from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from time import perf_counter
@@ -11,9 +10,18 @@ import click
 import numpy as np
 
 import nnworkloads as nw
-from nnworkloads.cli.common import Command, load_model, model_options, options, print_json, print_table, threads_option
-from nnworkloads.cli.feeding import input_options, read_inputs
-from nnworkloads.descriptors.findings import printable
+from nnworkloads.cli.common import (
+    Command,
+    counted,
+    load_model,
+    model_options,
+    options,
+    print_json,
+    print_table,
+    threads_option,
+)
+from nnworkloads.cli.feeding import fed_inputs, input_options
+from nnworkloads.descriptors.findings import printable, shortened
 from nnworkloads.formats.arrays import write_arrays
 
 _TOP = 5
@@ -32,7 +40,12 @@ compile_options = options(
 @click.command(cls=Command)
 @model_options
 @input_options
-@click.option("--output", type=click.Path(path_type=Path), metavar="FILE.npz", help="Save the outputs.")
+@click.option(
+    "--output",
+    type=click.Path(path_type=Path),
+    metavar="FILE.npz",
+    help="Save the outputs. A .npy file takes the only one.",
+)
 @click.option("--layers", is_flag=True, help="Print where each layer ran.")
 @compile_options
 def run(
@@ -49,12 +62,12 @@ def run(
 ) -> None:
     """Run a model once, and print its outputs, where its layers ran, and the time."""
     graph = load_model(model, dims, signature)
-    arrays = read_inputs(graph, inputs, value_range, seed)
-    start = perf_counter()
-    session = nw.compile(graph, **compiling)
-    session.prepare(arrays)
-    ready = perf_counter()
-    outputs = session.run(arrays)
+    with fed_inputs(graph, inputs, value_range, seed) as arrays:
+        start = perf_counter()
+        session = nw.compile(graph, **compiling)
+        session.prepare(arrays)
+        ready = perf_counter()
+        outputs = session.run(arrays)
     times = {"compile_ms": (ready - start) * 1e3, "run_ms": (perf_counter() - ready) * 1e3}
     if output:
         write_arrays(output, outputs)
@@ -96,18 +109,25 @@ def _json_values(values: Any) -> Any:
 
 
 def _print_placement(placement: Sequence[nw.Placement], each_layer: bool) -> None:
-    def why(place: nw.Placement) -> str:
-        return "\n".join([*(f"not {id}: {text}" for id, text in place.declined.items()), *filter(None, [place.remark])])
-
     if each_layer:
-        rows = [(printable(p.layer), printable(p.operator), p.backend or "-", why(p)) for p in placement]
-        print_table(("layer", "operator", "backend", ""), rows)
+        rows = [(printable(shortened(p.layer)), printable(p.operator), p.backend or "-", _why(p)) for p in placement]
+        print_table(("layer", "operator", "backend", ""), [(*row[:3], "\n".join(row[3])) for row in rows])
         return
-    groups: dict[tuple[str, str], Counter[str]] = {}
-    for place in placement:
-        groups.setdefault((place.backend or "nothing", why(place)), Counter())[place.operator] += 1
-    for (backend, reasons), operators in groups.items():
-        counts = ", ".join(f"{count} {operator}" for operator, count in operators.most_common())
-        click.echo(printable(f"{backend} ran {operators.total()} of {len(placement)} layers: {counts}"))
-        for line in reasons.splitlines():
-            click.echo(f"  {printable(line)}")
+    running = [place for place in placement if place.backend]
+    for backend in dict.fromkeys(place.backend for place in running):
+        own = [place for place in running if place.backend == backend]
+        operators = counted(place.operator for place in own)
+        click.echo(printable(f"{backend} ran {len(own)} of {len(running)} layers: {operators}"))
+        by_reason: dict[str, list[str]] = {}
+        for place in own:
+            for reason in _why(place):
+                by_reason.setdefault(reason, []).append(place.operator)
+        for reason, group in by_reason.items():
+            click.echo(printable(f"  {counted(group)}: {reason}"))
+    if len(running) < len(placement):
+        click.echo(printable(f"folded away before the run: {counted(p.operator for p in placement if not p.backend)}"))
+
+
+def _why(place: nw.Placement) -> list[str]:
+    reasons = [f"not on {id}: {text}" for id, text in place.declined.items()]
+    return [printable(line) for line in (*reasons, place.remark) if line]

@@ -109,6 +109,11 @@ def quoted(name: str) -> str:
     return f'"{printable(name)}"'
 
 
+def shortened(name: str, most: int = 80) -> str:
+    """For a list of layers. TensorFlow's converter joins the names of all that it fused, which can fill a screen."""
+    return name if len(name) <= most else f"{name[: most - 3]}..."
+
+
 def _plain(value: Any) -> Any:
     if isinstance(value, Mapping):
         return {key: _plain(item) for key, item in value.items()}

@@ -16,6 +16,7 @@ Expression = Callable[[Scope], Any]
 
 _MAX_LENGTH = 1000
 _MAX_LOOPS = 2
+_MAX_BITS = 256
 
 ATTRIBUTES: dict[str, Callable[[TensorInfo], Any]] = {
     "shape": lambda t: t.shape,
@@ -68,6 +69,8 @@ def _extreme(plain: Any, symbolic: Any) -> Callable[..., Any]:
 def _number(value: Any) -> Any:
     if not isinstance(value, int | float | Dim):
         raise TypeError(f"{value!r} is not a number")
+    if isinstance(value, int) and value.bit_length() > _MAX_BITS:
+        raise OverflowError("the number is too large")
     return value
 
 
@@ -155,7 +158,7 @@ def _compile(node: ast.expr | None, names: frozenset[str], loops: int) -> Expres
             when, then, else_ = part(test), part(body), part(otherwise)
             return lambda scope: then(scope) if when(scope) else else_(scope)
         case ast.GeneratorExp(item, [ast.comprehension(ast.Name(name), over, ifs)]) if loops < _MAX_LOOPS:
-            values = part(over)
+            values = _compile(over, names, loops + 1)  # A chain of loops could square a number without end.
             each, *filters = (_compile(child, names | {name}, loops + 1) for child in (item, *ifs))
             return lambda scope: tuple(
                 each(inner)

@@ -73,7 +73,8 @@ class Request:
 
 def simplified(model: Graph, keep: Collection[int] = (), rewrite: bool = True) -> Graph:
     """The graph that backends see."""
-    graph = fold_constants(model)
+    numbered = (evolve(x, sources=(at,)) if x.sources != (at,) else x for at, x in enumerate(model.layers))
+    graph = fold_constants(evolve(model, layers=tuple(numbered)))
     return optimize(graph, keep) if rewrite else graph
 
 

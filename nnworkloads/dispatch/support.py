@@ -3,7 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
 
@@ -27,7 +27,7 @@ from nnworkloads.dispatch.expressions import Expression, Scope, parse, truth
 from nnworkloads.dispatch.float_form import float_form
 from nnworkloads.errors import Error, FormatError, UnsupportedError, suggest
 from nnworkloads.formats import tflite_operators
-from nnworkloads.formats.files import read_file
+from nnworkloads.formats.documents import parse_document, read_document
 from nnworkloads.graph.graph import Graph, Layer
 from nnworkloads.shapes.choice import Choice
 from nnworkloads.shapes.conditions import Condition, any_of, negate
@@ -72,22 +72,19 @@ class SupportTable:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "SupportTable":
-        try:
-            return cls.parse(read_file(Path(path)).decode("utf-8-sig"), Path(path).stem)
-        except (FormatError, UnicodeDecodeError) as error:
-            raise FormatError(f"cannot read the support table {path}: {error}") from None
+        import tomli
+
+        build = partial(cls._of, name=Path(path).stem)
+        return read_document(Path(path), "a support table", FORMAT_VERSION, build, tomli.loads)
 
     @classmethod
     def parse(cls, text: str, name: str = "table") -> "SupportTable":
         import tomli
 
-        try:
-            document = tomli.loads(text)
-        except (ValueError, RecursionError) as error:
-            raise FormatError(f"it is not TOML: {error}") from None
-        if document.get("format") != FORMAT_VERSION:
-            found = f"has format {document['format']!r}" if "format" in document else "does not state its format"
-            raise FormatError(f"it {found}, and this version reads `format = {FORMAT_VERSION}`")
+        return cls._of(parse_document(text, FORMAT_VERSION, tomli.loads), name)
+
+    @classmethod
+    def _of(cls, document: Mapping[str, Any], name: str) -> "SupportTable":
         known_keys(
             document,
             ("format", "name", "armnn_limits", "tflite", "decompose", "in_float32", "rule", "builtin"),

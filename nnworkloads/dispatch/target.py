@@ -1,13 +1,14 @@
 """What a backend would take of a model, answered from its support table with no hardware present."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from attrs import frozen
+from attrs import evolve, frozen
 
-from nnworkloads.descriptors.findings import printable, quoted
+from nnworkloads.descriptors.findings import printable, quoted, shortened
 from nnworkloads.dispatch.backend import Backend
 from nnworkloads.dispatch.partition import partition
 from nnworkloads.dispatch.plan import simplified
@@ -21,9 +22,9 @@ from nnworkloads.graph.graph import Graph, Layer
 from nnworkloads.graph.specialize import specialize
 from nnworkloads.shapes.conditions import Condition
 from nnworkloads.shapes.dims import substitute
-from nnworkloads.shapes.proofs import example, solve
+from nnworkloads.shapes.proofs import example, implies, solve
 
-_TYPICAL_SIZE = 128
+Partition = tuple[bool, tuple[str, ...]]  # Whether it is on the target, and its layers.
 
 
 @frozen
@@ -36,17 +37,39 @@ class LayerSupport:
     reasons: tuple[str, ...] = ()
     conditions: tuple[Condition, ...] = ()
     folded: bool = False  # Nothing is left of it to run.
+    branches: tuple[tuple["LayerSupport", ...], ...] = ()  # An If's. One that can never run has no layers.
 
     @property
     def status(self) -> str:
-        if self.folded:
-            return "folded"
+        if self.folded or self.branches:
+            return "folded" if self.folded else "branching"
         return "conditional" if self.conditions else "declined" if self.reasons else "supported"
 
+    @property
+    def answer(self) -> str:
+        return f"supported while {' and '.join(map(str, self.conditions))}" if self.conditions else self.status
+
+    @property
+    def label(self) -> str:
+        return f"layer {self.index} {quoted(shortened(self.layer))} ({self.operator})"
+
+    def as_dict(self) -> dict[str, Any]:
+        return {
+            **{key: getattr(self, key) for key in ("layer", "index", "operator", "status", "reasons")},
+            "conditions": [str(condition) for condition in self.conditions],
+            "branches": [[layer.as_dict() for layer in branch] for branch in self.branches],
+        }
+
     def __str__(self) -> str:
-        status = f"supported while {' and '.join(map(str, self.conditions))}" if self.conditions else self.status
-        head = f"layer {self.index} {quoted(self.layer)} ({self.operator}): {status}"
-        return "\n  ".join(map(printable, [head, *self.reasons]))
+        return "\n  ".join(map(printable, [f"{self.label}: {self.answer}", *self.reasons]))
+
+
+def _running(layers: Sequence[LayerSupport]) -> Iterator[LayerSupport]:
+    for layer in layers:
+        if layer.branches:
+            yield from _running(sum(layer.branches, ()))
+        elif not layer.folded:
+            yield layer
 
 
 @frozen
@@ -55,40 +78,55 @@ class TargetReport:
 
     target: str
     layers: tuple[LayerSupport, ...]  # One for each layer of the model.
-    partitions: tuple[tuple[bool, tuple[str, ...]], ...]  # In running order: whether it is on the target, its layers.
+    partitions: tuple[Partition, ...]  # In running order, with those of both branches in the place of an If.
     share: float | None  # Of the multiply-accumulates, on the target. None if there are none.
     sizes: Mapping[str, int]
 
     def as_dict(self) -> dict[str, Any]:
         return {
             "name": self.target,
-            "layers": [
-                {
-                    **{key: getattr(layer, key) for key in ("layer", "index", "operator", "status", "reasons")},
-                    "conditions": [str(condition) for condition in layer.conditions],
-                }
-                for layer in self.layers
-            ],
+            "layers": [layer.as_dict() for layer in self.layers],
             "partitions": [{"accelerated": on_target, "layers": names} for on_target, names in self.partitions],
             "accelerated_share": self.share,
             "sizes": dict(self.sizes),
         }
 
     @property
+    def refused(self) -> dict[tuple[str, tuple[str, ...]], list[LayerSupport]]:
+        """The layers that are not supported at every size, by their answer and its reasons."""
+        groups: dict[tuple[str, tuple[str, ...]], list[LayerSupport]] = {}
+        for layer in _running(self.layers):
+            if layer.reasons:
+                groups.setdefault((layer.answer, layer.reasons), []).append(layer)
+        return groups
+
+    @property
     def summary(self) -> str:
-        running = [layer for layer in self.layers if not layer.folded]
+        running = list(_running(self.layers))
         taken = sum(layer.status != "declined" for layer in running)
         summary = f"{self.target} takes {taken} of {len(running)} layers"
-        if self.share is not None:
-            summary += f" and {self.share:.1%} of the multiply-accumulates"
+        if self.share is not None:  # Rounding must not claim all of them.
+            summary += (
+                f" and {self.share if self.share == 1 else min(self.share, 0.999):.1%} of the multiply-accumulates"
+            )
         if self.sizes:
             summary += f" (at {', '.join(f'{key}={size}' for key, size in self.sizes.items())})"
         return printable(summary)
 
+    @property
+    def partition_summary(self) -> str:
+        sizes = " ".join(f"[{len(names)}]" if on else str(len(names)) for on, names in self.partitions)
+        count, accelerated = len(self.partitions), sum(on for on, _ in self.partitions)
+        if count < 2:
+            return f"partitions: {count}"
+        return f"partitions: {count}, of which {accelerated} on the target; their layers, [on it] or elsewhere: {sizes}"
+
     def __str__(self) -> str:
-        parts = ", ".join(f"{len(names)} {'on it' if on else 'elsewhere'}" for on, names in self.partitions)
-        lines = [str(layer) for layer in self.layers if layer.reasons]
-        return "\n".join([*lines, self.summary, f"partitions, by their number of layers: {parts or 'none'}"])
+        lines = []
+        for (answer, reasons), layers in self.refused.items():
+            lines += [f"{answer}: {reasons[0]}", *(f"  and {reason}" for reason in reasons[1:])]
+            lines += [f"    {layer.label}" for layer in layers]
+        return "\n".join(map(printable, [*lines, self.summary, self.partition_summary]))
 
 
 def check_target(graph: Graph, target: str | os.PathLike[str] | SupportTable | Backend) -> TargetReport:
@@ -96,68 +134,80 @@ def check_target(graph: Graph, target: str | os.PathLike[str] | SupportTable | B
     report = check(graph)
     report.raise_if_invalid()
     name, judge = _resolve(target)
-    sizes = example_sizes(graph, report.conditions, _TYPICAL_SIZE) or {}
+    sizes = example_sizes(graph, report, typical=True) or {}
     # Without a table, a backend answers for one size only.
-    seen = simplified(graph if isinstance(judge, SupportTable) or not sizes else specialize(graph, sizes))
-    members = {layer: _computing(layer) for layer in seen.layers}
-    refusals = {member: _refusals(judge, member, sizes) for group in members.values() for member in group}
-
-    by_source: dict[int, list[Refusal]] = {}
-    for layer, group in members.items():
-        for source in layer.sources:
-            by_source.setdefault(source, []).extend(refusal for member in group for refusal in refusals[member])
-    layers = tuple(_support(layer, by_source.get(at), report.conditions) for at, layer in enumerate(graph.layers))
-
-    wanted = dict.fromkeys(condition for layer in layers for condition in layer.conditions)
-    sizes = example_sizes(graph, [*report.conditions, *wanted], _TYPICAL_SIZE) or sizes
-    taken = {
-        layer: all(refusal.unless is not None and refusal.unless.substitute(sizes) is True for refusal in found)
-        for layer, found in refusals.items()
-    }
-    owners = {layer: all(taken[member] for member in group) for layer, group in members.items()}
-    partitions = tuple((on, _source_names(graph, part)) for on, part in partition(seen, owners))
-    work = {layer: multiply_accumulates(layer, sizes) for layer in taken}
-    total = sum(work.values())
-    share = sum(work[layer] for layer in work if taken[layer]) / total if total else None
-    return TargetReport(name, layers, partitions, share, sizes)
+    asked = graph if isinstance(judge, SupportTable) or not sizes else specialize(graph, sizes)
+    survey = _Survey(asked, judge, report.conditions, sizes)
+    layers = survey.layers()
+    wanted = [condition for layer in _running(layers) for condition in layer.conditions]
+    sizes = example_sizes(graph, report, wanted, typical=True) or sizes
+    parts = list(survey.parts(sizes))
+    total = sum(work for _, work in parts)
+    share = sum(work for (on_target, _), work in parts if on_target) / total if total else None
+    return TargetReport(name, layers, tuple(part for part, _ in parts), share, sizes)
 
 
-def _computing(layer: Layer) -> list[Layer]:
-    """The layers that backends are asked about: for an If, those of its branches."""
-    if not isinstance(layer.descriptor, IfQueueDescriptor):
-        return [layer]
-    branches = [simplified(branch) for branch in layer.descriptor.branches if not is_broken(branch)]
-    return [member for branch in branches for inner in branch.layers for member in _computing(inner)]
+class _Survey:
+    """The answers for the layers that backends would see of a model, or of a branch. `given` holds where it runs."""
+
+    def __init__(
+        self, model: Graph, judge: SupportTable | Backend, given: Sequence[Condition], sizes: Mapping[str, int]
+    ) -> None:
+        self.model, self.seen, self.given = model, simplified(model), given
+        self.refusals: dict[Layer, list[Refusal]] = {}
+        self.branches: dict[Layer, list[_Survey]] = {}
+        is_implied = cache(partial(implies, given))
+        for layer in self.seen.layers:
+            if isinstance(layer.descriptor, IfQueueDescriptor):
+                graphs = [Graph((), (), ()) if is_broken(branch) else branch for branch in layer.descriptor.branches]
+                self.branches[layer] = [_Survey(g, judge, [*given, *check(g).conditions], sizes) for g in graphs]
+            elif isinstance(judge, SupportTable):
+                found = judge.refusals(layer, sizes)
+                self.refusals[layer] = [r for r in found if r.unless is None or not is_implied(r.unless)]
+            else:
+                self.refusals[layer] = list(map(Refusal, judge.declines(layer)))
+
+    def layers(self) -> tuple[LayerSupport, ...]:
+        heirs: dict[int, list[Layer]] = {}
+        for layer in self.seen.layers:
+            for source in layer.sources:
+                heirs.setdefault(source, []).append(layer)
+        return tuple(self._support(layer, heirs.get(at, ())) for at, layer in enumerate(self.model.layers))
+
+    def _support(self, layer: Layer, heirs: Sequence[Layer]) -> LayerSupport:
+        branches = tuple(branch.layers() for heir in heirs for branch in self.branches.get(heir, ()))
+        support = LayerSupport(layer.name, layer.index, layer.operator, folded=not heirs, branches=branches)
+        refusals = [refusal for heir in heirs for refusal in self.refusals.get(heir, ())]
+        if final := [refusal for refusal in refusals if refusal.unless is None]:
+            return evolve(support, reasons=_reasons(final))
+        if not (needed := [refusal.unless for refusal in refusals if refusal.unless is not None]):
+            return support
+        dims = {key: dim for condition in (*self.given, *needed) for key, dim in condition.symbols.items()}
+        if example([*self.given, *needed], dims) is None:
+            return evolve(support, reasons=_reasons(refusals))
+        conditions = solve(needed).conditions
+        return evolve(support, reasons=_reasons(refusals) if conditions else (), conditions=conditions)
+
+    def parts(self, sizes: Mapping[str, int]) -> Iterator[tuple[Partition, int]]:
+        """Each partition at these sizes, with its multiply-accumulates."""
+        owners: dict[Layer, bool | None] = dict.fromkeys(self.branches)
+        for layer, refusals in self.refusals.items():
+            owners[layer] = all(r.unless is not None and r.unless.substitute(sizes) is True for r in refusals)
+        for on_target, layers in partition(self.seen, owners):
+            if on_target is None:
+                yield from (part for layer in layers for inner in self.branches[layer] for part in inner.parts(sizes))
+            else:
+                names = (self.model.layers[at].name for at in sorted({at for layer in layers for at in layer.sources}))
+                yield (on_target, tuple(names)), sum(multiply_accumulates(layer, sizes) for layer in layers)
 
 
-def _refusals(judge: SupportTable | Backend, layer: Layer, sizes: Mapping[str, int]) -> list[Refusal]:
-    return (
-        judge.refusals(layer, sizes) if isinstance(judge, SupportTable) else list(map(Refusal, judge.declines(layer)))
-    )
+def _reasons(refusals: Sequence[Refusal]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(refusal.reason for refusal in refusals))
 
 
 def multiply_accumulates(layer: Layer, sizes: Mapping[str, int]) -> int:
     count = substitute(layer.descriptor.multiply_accumulates(layer.input_infos, layer.output_infos), sizes)
     return count if isinstance(count, int) else 0
-
-
-def _source_names(graph: Graph, layers: Sequence[Layer]) -> tuple[str, ...]:
-    return tuple(graph.layers[at].name for at in sorted({at for layer in layers for at in layer.sources}))
-
-
-def _support(layer: Layer, refusals: Sequence[Refusal] | None, given: Sequence[Condition]) -> LayerSupport:
-    place = layer.name, layer.index, layer.operator
-    if not refusals:
-        return LayerSupport(*place, folded=refusals is None)
-    reasons = tuple(dict.fromkeys(refusal.reason for refusal in refusals))
-    needed = [refusal.unless for refusal in refusals if refusal.unless is not None]
-    if len(needed) < len(refusals):
-        return LayerSupport(*place, reasons)
-    dims = {key: dim for condition in (*given, *needed) for key, dim in condition.symbols.items()}
-    if example([*given, *needed], dims) is None:
-        return LayerSupport(*place, reasons)
-    conditions = solve(needed).conditions
-    return LayerSupport(*place, reasons if conditions else (), conditions)
 
 
 def _resolve(target: str | os.PathLike[str] | SupportTable | Backend) -> tuple[str, SupportTable | Backend]:

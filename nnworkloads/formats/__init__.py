@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from nnworkloads.errors import FormatError, InvalidArgumentError, UnsupportedError
-from nnworkloads.formats.files import open_file
+from nnworkloads.formats.files import LFS_POINTER, LFS_START, open_file
 from nnworkloads.graph.graph import Graph, Layer
 from nnworkloads.shapes.binding import DimRanges
 from nnworkloads.shapes.caps import CAPS
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from nnworkloads.formats.tflite.lowering import Lowered
 
 _OTHER_FILES = {
-    b"version https://git-lfs": "a Git LFS pointer, not the model itself; fetch that with `git lfs pull`",
+    LFS_START: LFS_POINTER,
     b"PK\x03\x04": "a zip archive (such as a PyTorch or Keras file); unpack it, or export it to TFLite or ONNX",
     b"\x1f\x8b": "compressed with gzip; unpack it first",
     b"\x89HDF": "an HDF5 (Keras) file; export it to TFLite or ONNX",
@@ -48,6 +48,8 @@ def load(
             return _parse(file, path, dims, signature)
         except FormatError as error:
             raise FormatError(f"cannot read {label} as a model: {error}") from error
+        except MemoryError as error:
+            raise FormatError(f"cannot read {label} as a model: it does not fit into memory") from error
 
 
 def _parse(file: BufferedIOBase, path: Path | None, dims: DimRanges | None, signature: str | None) -> Graph:
@@ -58,7 +60,7 @@ def _parse(file: BufferedIOBase, path: Path | None, dims: DimRanges | None, sign
 
         return read_tflite(file.read(size), dims, signature)
     if not head.startswith(_ONNX_STARTS):
-        kinds = [kind for start, kind in _OTHER_FILES.items() if head.startswith(start)]
+        kinds = [kind for start, kind in _OTHER_FILES.items() if head.lstrip().startswith(start)]
         raise FormatError(f"it is {kinds[0] if kinds else 'neither TFLite nor ONNX' if head else 'empty'}")
     if signature is not None:
         raise InvalidArgumentError("only TFLite models have signatures")

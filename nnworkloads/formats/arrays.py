@@ -6,10 +6,11 @@ import zlib
 from collections.abc import Mapping
 from pathlib import Path
 from tokenize import TokenError
+from typing import IO
 
 import numpy as np
 
-from nnworkloads.errors import FormatError
+from nnworkloads.errors import FormatError, InvalidArgumentError
 from nnworkloads.formats.files import write_file
 from nnworkloads.shapes.caps import CAPS
 from nnworkloads.shapes.dtypes import Array
@@ -30,11 +31,19 @@ def read_arrays(data: bytes, label: str) -> Array | dict[str, Array]:
 
 
 def write_arrays(path: Path, arrays: Mapping[str, Array]) -> None:
-    """Writes a .npz file. Unlike `np.savez` it takes any names, and leaves the path as it is."""
+    """Writes a .npz file, unless the path ends in .npy. Unlike `np.savez` it takes any names, and any path."""
     content = io.BytesIO()
-    with zipfile.ZipFile(content, "w") as archive:
-        for name, array in arrays.items():
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                # The format has no bfloat16, and float32 holds it exactly.
-                np.save(member, array.astype(np.float32) if array.dtype.name == "bfloat16" else array)
+    if path.suffix.lower() != ".npy":
+        with zipfile.ZipFile(content, "w") as archive:
+            for name, array in arrays.items():
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                    _save(member, array)
+    elif len(arrays) == 1:
+        _save(content, *arrays.values())
+    else:
+        raise InvalidArgumentError(f"{path} can hold one array, and there are {len(arrays)}: name a .npz file")
     write_file(path, content.getvalue())
+
+
+def _save(file: IO[bytes], array: Array) -> None:
+    np.save(file, array.astype(np.float32) if array.dtype.name == "bfloat16" else array)  # The format has no bfloat16.

@@ -9,16 +9,32 @@ from pathlib import Path
 from nnworkloads.errors import FormatError, InvalidArgumentError
 from nnworkloads.shapes.caps import CAPS
 
+LFS_START = b"version https://git-lfs"
+LFS_POINTER = "a Git LFS pointer, not the file itself; fetch that with `git lfs pull`"
+_CHUNK_BYTES = 1 << 20
+
 
 @contextmanager
 def open_file(path: Path) -> Iterator[BufferedIOBase]:
-    """The file, in a form that can seek even if it is a pipe."""
+    """A file in which one can seek. A pipe is read to its end first."""
     try:
-        CAPS.enforce("file_bytes", path.stat().st_size, str(path))
         with path.open("rb") as file:
-            yield file if path.is_file() else BytesIO(file.read())
+            CAPS.enforce("file_bytes", os.fstat(file.fileno()).st_size, str(path))
+            if file.peek().startswith(LFS_START):
+                raise FormatError(f"cannot read {path}: it is {LFS_POINTER}")
+            yield file if path.is_file() else _drained(file, str(path))
     except OSError as error:
         raise FormatError(f"cannot read {path}: {error.strerror}") from None
+    except MemoryError as error:
+        raise FormatError(f"cannot read {path}: it does not fit into memory") from error
+
+
+def _drained(pipe: BufferedIOBase, label: str) -> BytesIO:
+    content = BytesIO()
+    while content.write(pipe.read(_CHUNK_BYTES)):
+        CAPS.enforce("file_bytes", content.tell(), label)
+    content.seek(0)
+    return content
 
 
 def read_file(path: Path) -> bytes:

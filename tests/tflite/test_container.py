@@ -172,7 +172,7 @@ def test_weights_are_views_of_the_file():
         ("weights", "shape", [3], "needs 12 bytes, but has 16"),
         ("weights", "shape", [2**30] * 4, "bytes"),
         ("weights", "shape", [-4], "negative"),
-        ("weights", "shape", [1] * 100, "NNWORKLOADS_MAX_RANK"),
+        ("weights", "shape", [1] * 100, "--cap rank="),
         ("weights", "type", 5, "STRING"),
         ("subgraph", "outputs", [], "no outputs"),
         ("model", "subgraphs", [], "subgraph 0"),

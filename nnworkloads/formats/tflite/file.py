@@ -16,6 +16,8 @@ from nnworkloads.shapes.caps import CAPS
 from nnworkloads.shapes.dtypes import Array
 
 _Item = TypeVar("_Item")
+_TABLE_BYTES = 64
+_MOST_READS = 16  # Of each byte, on average.
 
 
 @contextmanager
@@ -87,17 +89,21 @@ class Signature:
 class File:
     def __init__(self, data: bytes) -> None:
         self.data = data
+        self._spent = 0
         with parsing():
             self.model = model = quickened(tflite.Model.GetRootAs(data))
             if model.Version() != 3:
                 raise FormatError(f"its TFLite schema has version {model.Version()}, and only 3 is known")
             self.buffers = [self._buffer(table) for table in self.tables(model, "Buffers")]
             self.subgraphs = self.tables(model, "Subgraphs")
-            self.codes = [
-                (max(code.BuiltinCode(), code.DeprecatedBuiltinCode()), code.Version(), text(code.CustomCode()))
-                for code in self.tables(model, "OperatorCodes")
-            ]
+            self.codes = [self._code(table) for table in self.tables(model, "OperatorCodes")]
             self.signatures = {text(s.SignatureKey()): self._signature(s) for s in self.tables(model, "SignatureDefs")}
+
+    def spend(self, size: int) -> None:
+        """Counts the bytes that are read. Offsets and calls can lead to one place any number of times."""
+        self._spent += size
+        if self._spent > CAPS.layers + _MOST_READS * len(self.data):
+            raise FormatError("its calls and shared tables expand too far; raise the cap on layers to read it")
 
     def tables(self, parent: Any, name: str) -> list[Any]:
         count = getattr(parent, f"{name}Length")()
@@ -111,7 +117,13 @@ class File:
             operators = self.tables(table, "Operators")
             CAPS.enforce("layers", len(operators), "the model")
             inputs, outputs = vector(table.InputsAsNumpy()), vector(table.OutputsAsNumpy())
-            return Subgraph(self.tables(table, "Tensors"), inputs, outputs, [self._node(op) for op in operators])
+            tensors = self.tables(table, "Tensors")
+            self.spend(_TABLE_BYTES + 4 * (len(tensors) + len(inputs) + len(outputs)))
+            return Subgraph(tensors, inputs, outputs, [self._node(op) for op in operators])
+
+    def _code(self, table: Any) -> tuple[int, int, str]:
+        self.spend(len(custom_code := text(table.CustomCode())))
+        return max(table.BuiltinCode(), table.DeprecatedBuiltinCode()), table.Version(), custom_code
 
     def _buffer(self, table: Any) -> Array:
         data = table.DataAsNumpy()
@@ -123,7 +135,11 @@ class File:
 
     def _signature(self, table: Any) -> Signature:
         entries = [*self.tables(table, "Outputs"), *self.tables(table, "Inputs")]
-        return Signature(table.SubgraphIndex(), {entry.TensorIndex(): text(entry.Name()) for entry in entries})
+        names = {}
+        for entry in entries:
+            names[entry.TensorIndex()] = name = text(entry.Name())
+            self.spend(_TABLE_BYTES + len(name))
+        return Signature(table.SubgraphIndex(), names)
 
     def _node(self, op: Any) -> Node:
         table, source = OPTIONS[0].get(op.BuiltinOptionsType()), op.BuiltinOptions()
@@ -132,6 +148,8 @@ class File:
         if source is None or table == "NONE":
             table = None
         custom = op.CustomOptionsAsNumpy()
+        ports = op.InputsLength() + op.OutputsLength() + op.IntermediatesLength()
+        self.spend(_TABLE_BYTES + 4 * ports + op.CustomOptionsLength())
         return Node(
             self,
             *item(self.codes, op.OpcodeIndex(), "operator code"),

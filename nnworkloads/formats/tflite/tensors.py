@@ -33,6 +33,7 @@ def read_tensor(file: File, table: Any, note: Callable[[str], None]) -> tuple[st
         if min(shape, default=0) < -1:
             raise FormatError(f"tensor {quoted(name)} has a negative size: {format_shape(shape)}")
         quantization = _quantization(table.Quantization(), name, dtype, shape, note)
+        file.spend(len(name) + 12 * len(quantization.scales if quantization else ()))
         raw = item(file.buffers, index, "buffer") if (index := table.Buffer()) else None
         if raw is not None and raw.size:
             value = _value(raw, name, dtype, shape, file, table.Sparsity())
@@ -66,6 +67,8 @@ def _value(raw: Array, name: str, dtype: DataType, shape: list[int], file: File,
     if -1 in shape or (sparsity is None and raw.size < needed) or raw.size > -(-needed // 4) * 4:  # Writers may pad.
         described = f"{dtype}{format_shape(shape)}"
         raise FormatError(f"tensor {quoted(name)} is {described} and needs {needed} bytes, but has {raw.size}")
+    if packed or dtype is DataType.BOOL or sparsity is not None:  # All others are views of the file.
+        file.spend(raw.size)
     if packed:
         signed = raw.view(np.int8)
         values = np.stack([(signed << 4) >> 4, signed >> 4], axis=1).ravel()
@@ -75,7 +78,7 @@ def _value(raw: Array, name: str, dtype: DataType, shape: list[int], file: File,
         values = raw != 0
     if sparsity is None:
         return values[:count].reshape(shape)
-    CAPS.enforce("tensor_bytes", needed, f"tensor {quoted(name)}")
+    CAPS.enforce("expanded_bytes", needed, f"the sparse tensor {quoted(name)}")
     return _densified(values, shape, sparsity, file.tables(sparsity, "DimMetadata"))
 
 
@@ -92,7 +95,7 @@ def _densified(values: Array, shape: list[int], sparsity: Any, levels: list[Any]
             indices = _sparse_indices(level.ArrayIndicesType(), level.ArrayIndices())
         if counts.min(initial=0) < 0 or counts.sum() > math.prod(shape):
             raise FormatError("a sparse tensor has more entries than elements")
-        CAPS.enforce("tensor_bytes", int(counts.sum()) * 8 * len(levels), "the index of a sparse tensor")
+        CAPS.enforce("expanded_bytes", int(counts.sum()) * 8 * len(levels), "the index of a sparse tensor")
         indices = np.tile(np.arange(level.DenseSize()), len(coordinates)) if indices is None else indices
         coordinates = np.column_stack([np.repeat(coordinates, counts, axis=0), indices])
     by_axis = [coordinates[:, order.index(axis)] for axis in range(len(order))]
