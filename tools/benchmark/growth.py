@@ -52,7 +52,9 @@ def layers() -> Iterator[Row]:
 def memory() -> Iterator[Row]:
     """The peak of a whole process that loads a model and runs it, and what long use adds."""
     for path in tflite_models():
-        ours = f"import nnworkloads as nw; g = nw.load({str(path)!r}); nw.compile(g).run(nw.random_inputs(g))"
+        ports = [(array.shape, array.dtype.name) for array in nw.random_inputs(nw.load(path)).values()]
+        zeros = f"[numpy.zeros(*port) for port in {ports}]"
+        ours = f"import numpy, nnworkloads as nw; nw.compile(nw.load({str(path)!r})).run({zeros})"
         peer = f"from tools.benchmark.peers import litert; litert({str(path)!r}, threads={usable_cores()})()"
         yield race("peak", path.stem, peak_memory(ours), {"LiteRT": peak_memory(peer)}, 1, "MB")
     session = nw.compile(nw.load(FOLDER / "tiny_anomaly_int8.tflite"))

@@ -68,7 +68,7 @@ def operators() -> Iterator[Row]:
             infos = [_info(port, dtype, scale) for port in ports]
             with suppress(nw.UnsupportedError, nw.InvalidArgumentError):
                 graph = nw.workload_graph(op, nw.WorkloadInfo(infos))
-                inputs = nw.random_inputs(graph)
+                inputs = [_values(tensor.info) for tensor in graph.inputs]
                 sessions = [
                     nw.compile(graph, [id], threads=1, rewrite=False) for id in ("CpuRef.numpy", "CpuRef.armnn")
                 ]
@@ -81,5 +81,10 @@ def _info(port: Any, dtype: str, scale: float | None) -> nw.TensorInfo:
     if isinstance(port, np.ndarray):
         return nw.TensorInfo.constant(port)
     info = nw.TensorInfo(port, dtype, scale=scale)
-    values = np.random.default_rng(0).integers(1, 100, port).astype(info.dtype.numpy)
-    return info.with_value(values) if isinstance(port, list) else info
+    return info.with_value(_values(info)) if isinstance(port, list) else info
+
+
+def _values(info: nw.TensorInfo) -> nw.Array:
+    """Positive, because Arm NN ends the process when it quantises a NaN."""
+    steps = np.random.default_rng(0).integers(1, 100, info.static_shape)
+    return (steps if info.quantization else steps / 50).astype(info.dtype.numpy)
