@@ -31,4 +31,4 @@ def register_onnx_operator(op_type: str, descriptor: Callable[..., QueueDescript
     """
     from nnworkloads.formats.onnx.single import register
 
-    register(op_type if domain in ("", "ai.onnx") else f"{domain}.{op_type}", descriptor)
+    register(op_type, domain, descriptor)

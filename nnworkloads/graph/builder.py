@@ -1,25 +1,39 @@
 """Builds a graph layer by layer, inferring each output as it goes."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from copy import copy
+from itertools import repeat
+from typing import NamedTuple
 
 import numpy as np
 from attrs import evolve
 from numpy.typing import ArrayLike
 
-from nnworkloads.descriptors.base import QueueDescriptor
+from nnworkloads.descriptors.base import Infos, QueueDescriptor
 from nnworkloads.descriptors.findings import Code, Finding, Severity
 from nnworkloads.descriptors.requirements import CannotInfer, Requirements
 from nnworkloads.errors import InvalidArgumentError
 from nnworkloads.graph.graph import Graph, Layer, State, Tensor
-from nnworkloads.graph.shape_arithmetic import evaluate
-from nnworkloads.shapes.binding import DimRanges, dims_of, identify, narrow
+from nnworkloads.graph.shape_arithmetic import MOST_ELEMENTS, evaluate
+from nnworkloads.shapes.binding import DimRanges, dims_of, has_bare_dims, identify, narrow
 from nnworkloads.shapes.caps import CAPS
 from nnworkloads.shapes.dims import Size
 from nnworkloads.shapes.dtypes import Array, DataType
 from nnworkloads.shapes.tensor import Quantization, TensorInfo, TypeLike
 
 _UNKNOWN = TensorInfo(None, "float32")
+_NO_ALIASES = repeat(None)
+
+
+class _Ruling(NamedTuple):
+    """What a descriptor makes of some inputs."""
+
+    op: QueueDescriptor  # Holding it keeps its id from being used again.
+    outputs: Infos
+    elements: Sequence[Array | None]
+    findings: Sequence[Finding]
+    is_reusable: bool  # Not if it is faulty, or has new unnamed dims, which each layer needs its own of.
 
 
 class GraphBuilder:
@@ -37,6 +51,7 @@ class GraphBuilder:
         self._findings: list[Finding] = []
         self._dims: dict[str, Size] = {}
         self._computed: set[Tensor] = set()
+        self._rulings: dict[tuple[Hashable, ...], _Ruling] = {}
 
     def input(self, name: str, info: TensorInfo) -> Tensor:
         return self.inputs({name: info})[0]
@@ -73,7 +88,7 @@ class GraphBuilder:
 
     def state(self, name: str, info: TensorInfo, initial: Array | None = None) -> Tensor:
         """A tensor that keeps what `update` gives it from one run to the next. It starts as `initial`, or as zero."""
-        tensor = self._tensor(name, info.with_value(None))
+        tensor = self._tensor(name, info)
         if initial is None:
             CAPS.enforce("tensor_bytes", info.nbytes, f"state {name!r}")
             initial = np.broadcast_to(np.array(info.zero_point).astype(info.dtype.numpy), info.static_shape)
@@ -117,26 +132,41 @@ class GraphBuilder:
             self._own(tensor)
         name = f"{op.name}_{position}" if name is None else name
         declared = None if outputs is None else tuple(outputs)
-        infos, findings = op.apply(tuple([tensor.info for tensor in inputs]), declared)
+        # Models repeat their blocks, so most layers pose a question that has been answered before.
+        question = _question(op, inputs, declared)
+        if (ruling := self._rulings.get(question)) is None:
+            ruling = self._rule(op, inputs, declared, len(output_names or [name]))
+            if question and ruling.is_reusable:
+                self._rulings[question] = ruling
+        _, infos, elements, findings, is_reusable = ruling
+        names = output_names or ([name] if len(infos) == 1 else [f"{name}:{number}" for number in range(len(infos))])
+        if len(names) != len(infos):
+            raise InvalidArgumentError(f"{op.name} {name!r} has {len(infos)} outputs, but {len(names)} are named")
+        infos = infos if is_reusable else tuple(map(identify, names, infos))
+        results = tuple(map(Tensor, names, infos, _NO_ALIASES, elements))
+        self._computed.update(results)
+        layer = Layer(name, op.general(), tuple(inputs), results, position if index is None else index, (position,))
+        layer.__dict__["findings"] = findings  # The rule has run: spare the layer from running it again.
+        self._layers.append(layer)
+        return results
+
+    def _rule(self, op: QueueDescriptor, inputs: Sequence[Tensor], declared: Infos | None, count: int) -> _Ruling:
+        given = tuple([tensor.info for tensor in inputs])
+        if len(given) > 1 and len(set(map(id, given))) < len(given):  # Findings tell the ports apart by their infos.
+            given = tuple(map(copy, given))
+        infos, findings = op.apply(given, declared)
         valid = not findings or not any(f.severity is Severity.ERROR and f.unless is None for f in findings)
         if infos is None:
             infos = tuple(info if info.is_static else info.with_shape(None) for info in declared or ())
-            infos = infos or (_UNKNOWN,) * len(output_names or [name])
+            infos = infos or (_UNKNOWN,) * count
         elif declared and self._saved_sizes and not all(info.is_static for info in infos):
             findings = [f for f in findings if f.code is not Code.OUTPUT_SHAPE or f.unless is None]
             infos = tuple(map(_reshaped, declared, infos))
         elif declared:
             infos = tuple(map(_merged, declared, infos))
-        names = output_names or [name if len(infos) == 1 else f"{name}:{number}" for number in range(len(infos))]
-        if len(names) != len(infos):
-            raise InvalidArgumentError(f"{op.name} {name!r} has {len(infos)} outputs, but {len(names)} are named")
-        op = op.general()
-        elements = (evaluate(op, inputs, infos) if valid else None) or [None] * len(infos)
-        results = tuple(self._tensor(n, identify(n, i), elements=e) for n, i, e in zip(names, infos, elements))
-        layer = Layer(name, op, tuple(inputs), results, position if index is None else index, (position,))
-        vars(layer)["findings"] = findings  # The rule has run: spare the layer from running it again.
-        self._layers.append(layer)
-        return results
+        infos = tuple(map(_variable, infos))
+        elements = (evaluate(op.general(), inputs, infos) if valid else None) or [None] * len(infos)
+        return _Ruling(op, infos, elements, findings, valid and not any(map(has_bare_dims, infos)))
 
     @contextmanager
     def requiring(self, name: str | None, operator: str | None, index: int | None = None) -> Iterator[Requirements]:
@@ -178,15 +208,34 @@ class GraphBuilder:
         if not agrees:
             raise InvalidArgumentError(f"dim {key!r} is already in use: declare its bounds on the first input with it")
 
-    def _tensor(self, name: str, info: TensorInfo, alias: str | None = None, elements: Array | None = None) -> Tensor:
-        CAPS.enforce("rank", len(info.shape), "a tensor")
-        tensor = Tensor(name, info if info.value is None else info.with_value(None), alias, elements)
+    def _tensor(self, name: str, info: TensorInfo, alias: str | None = None) -> Tensor:
+        tensor = Tensor(name, _variable(info), alias)
         self._computed.add(tensor)
         return tensor
 
     def _own(self, tensor: Tensor) -> None:
         if not isinstance(tensor, Tensor) or (tensor not in self._computed and tensor.info.value is None):
             raise InvalidArgumentError(f"expected a constant or a tensor of this builder, not {tensor!r}")
+
+
+def _question(op: QueueDescriptor, inputs: Sequence[Tensor], declared: Infos | None) -> tuple[Hashable, ...]:
+    """All that a ruling depends on. It is empty if that includes a large constant, which is not worth comparing."""
+    parts: list[Hashable] = [id(op), declared]
+    for tensor in inputs:
+        info = tensor.info
+        if (value := info.value) is None:
+            known = None if tensor.elements is None else tuple(tensor.elements.flat)
+        elif value.size <= MOST_ELEMENTS:
+            known = (value.tobytes(),)
+        else:
+            return ()
+        parts += info.shape, info.has_rank, info.dtype, info.quantization, known
+    return tuple(parts)
+
+
+def _variable(info: TensorInfo) -> TensorInfo:
+    CAPS.enforce("rank", len(info.shape), "a tensor")
+    return info if info.value is None else info.with_value(None)
 
 
 def _merged(declared: TensorInfo, inferred: TensorInfo) -> TensorInfo:

@@ -123,7 +123,7 @@ class Graph:
         needed, kept = {*outputs, *(item.updated for item in state)}, []
         for layer in reversed(list(layers)):
             if not needed.isdisjoint(layer.outputs):
-                if any(tensor in swap for tensor in layer.inputs):
+                if not swap.keys().isdisjoint(layer.inputs):
                     layer = evolve(layer, inputs=tuple(swap.get(tensor, tensor) for tensor in layer.inputs))
                 needed.update(layer.inputs)
                 kept.append(layer)

@@ -11,9 +11,13 @@ from nnworkloads.shapes.tensor import TensorInfo
 DimRanges: TypeAlias = Mapping[str, int | tuple[int, int | None]]
 
 
+def has_bare_dims(info: TensorInfo) -> bool:
+    return not info.is_static and any(map(is_bare, info.shape))
+
+
 def identify(name: str, info: TensorInfo) -> TensorInfo:
     """Makes each bare dim the unknown `name[axis]`, so that no two are taken for the same size."""
-    if info.is_static or not any(map(is_bare, info.shape)):
+    if not has_bare_dims(info):
         return info
     return info.with_shape(identified(size, f"{name}[{axis}]") for axis, size in enumerate(info.shape))
 

@@ -54,10 +54,11 @@ class Dim:
     describes an axis: it equals any other, but is never taken to be the same size.
     """
 
-    __slots__ = ("_bare", "expr")
+    __slots__ = ("_bare", "_hash", "expr")
     __array_ufunc__ = None  # NumPy integers hand their arithmetic over to us.
 
     expr: Expr
+    _hash: int | None
 
     def __init__(self, name: str | None = None, min: int | None = None, max: int | None = None) -> None:
         if name is not None and not (isinstance(name, str) and name.isascii() and name.isidentifier()):
@@ -65,7 +66,7 @@ class Dim:
                 f"{name!r} is not a dim name: use letters, digits and underscores, and don't start with a digit"
             )
         self.expr = _symbol(name or _BARE, min, max, named=name is not None)
-        self._bare = name is None
+        self._bare, self._hash = name is None, None
 
     @classmethod
     def from_model(cls, name: str, min: int | None = None, max: int | None = None) -> Dim:
@@ -130,7 +131,12 @@ class Dim:
         return isinstance(other, Dim) and self.expr == other.expr
 
     def __hash__(self) -> int:
-        return hash(self.expr)
+        if self._hash is None:
+            self._hash = hash(self.expr)
+        return self._hash
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return _wrap, (self.expr, self._bare)  # Without the hash, which differs between processes.
 
     def _refuse(self, *_: object) -> NoReturn:
         raise UnknownSizeError(
@@ -183,7 +189,7 @@ def _symbol(key: str, lo: int | None, hi: int | None, *, named: bool) -> Expr:
 
 def _wrap(expr: Expr, bare: bool = False) -> Dim:
     dim = Dim.__new__(Dim)
-    dim.expr, dim._bare = expr, bare
+    dim.expr, dim._bare, dim._hash = expr, bare, None
     return dim
 
 

@@ -133,3 +133,13 @@ def test_a_random_network_agrees_with_its_static_twins(rng):
     for error in report.errors:
         sizes = {"h": 4, "w": 4, **(error.sizes or {})}
         assert nw.check(network(sizes["h"], sizes["w"])).verdict == "invalid"
+
+
+def test_a_repeated_descriptor_is_judged_by_each_layers_own_inputs():
+    builder, gather = nw.GraphBuilder(), nw.GatherQueueDescriptor()
+    x, y = (builder.input(name, nw.TensorInfo(["n"], "float32")) for name in "xy")
+    relu = nw.ActivationQueueDescriptor(function="relu")
+    picked = [builder.add(gather, x, builder.constant(np.int32([index]))) for index in (2, 6, 2)]
+    assert list(map(str, nw.check(builder.build(picked)).conditions)) == ["n >= 7"]
+    faulty = builder.add(gather, builder.add(relu, x), builder.add(relu, y, name="indices"))
+    assert [error.tensor for error in nw.check(builder.build(faulty)).errors] == ["indices"]

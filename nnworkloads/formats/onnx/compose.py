@@ -30,6 +30,12 @@ def _made(kind: Any, **parameters: Any) -> Any:
     return kind(**parameters)
 
 
+def _sized(node: Node, kind: type[QueueDescriptor], **parameters: Any) -> QueueDescriptor:
+    """Like `shared`, for parameters with dims. Equal dims have equal bounds only within one graph."""
+    made, key = node.scope.draft.descriptors, (kind, *parameters.items())
+    return made.get(key) or made.setdefault(key, kind(**parameters))
+
+
 def _pair(node: Node, a: Operand, b: Operand) -> tuple[Tensor, Tensor]:
     if isinstance(a, Tensor):
         return a, b if isinstance(b, Tensor) else node.constant(b, a.info)
@@ -106,7 +112,7 @@ def reshape(node: Node, x: Tensor, shape: Sequence[Size]) -> Tensor:
         return x
     if info.value is not None and product(shape) == info.size and all(type(s) is int and s > 0 for s in shape):
         return Tensor(x.name, TensorInfo(shape, info.dtype, info.quantization, value=info.value.reshape(shape)))  # type: ignore[arg-type]
-    return node.add(d.ReshapeQueueDescriptor(target_shape=shape), x)
+    return node.add(_sized(node, d.ReshapeQueueDescriptor, target_shape=shape), x)
 
 
 def insert_axis(node: Node, x: Tensor, axis: int) -> Tensor:
@@ -191,4 +197,4 @@ def of_sizes(node: Node, sizes: Sequence[Size], shape: tuple[int, ...], dtype: D
     """A tensor whose elements are these ints and dims."""
     if all(type(size) is int and abs(size) < 2**63 for size in sizes):
         return node.constant(np.array(sizes, np.int64).astype(dtype.numpy).reshape(shape))
-    return node.add(d.ConstantQueueDescriptor(values=tuple(sizes), shape=shape, dtype=dtype))
+    return node.add(_sized(node, d.ConstantQueueDescriptor, values=tuple(sizes), shape=shape, dtype=dtype))

@@ -1,7 +1,6 @@
 """A graph while it is being imported: the model's, or that of a branch."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from attrs import evolve
 
@@ -12,10 +11,7 @@ from nnworkloads.graph.check import findings_of
 from nnworkloads.graph.graph import Graph, Tensor
 from nnworkloads.shapes.conditions import Truth, all_of, negate
 
-
-def amend(tensor: Tensor, field: str, value: Any) -> None:
-    """Completes a tensor that no finished graph has yet."""
-    object.__setattr__(tensor, field, value)
+amend = object.__setattr__  # Completes a tensor that no finished graph has yet.
 
 
 class Draft:
@@ -24,14 +20,19 @@ class Draft:
         self.assumed = assumed  # What holds of the dims wherever this graph runs.
         self.findings: list[Finding] = []
         self.origins: dict[Tensor, tuple[QueueDescriptor, Sequence[Tensor]]] = {}
+        self.descriptors: dict[object, QueueDescriptor] = {}
         self.captured: dict[Tensor, Tensor] = {}  # The input that stands for each tensor of the enclosing graph.
+        self._names: set[str] = set()  # Those of the inputs.
 
     def capture(self, outer: Tensor) -> Tensor:
         if outer.info.value is not None:
             return outer
         if outer not in self.captured:
-            is_taken = any(inner.name == outer.name for inner in self.captured.values())
-            inner = self.builder.input(f"{outer.name}:{len(self.captured)}" if is_taken else outer.name, outer.info)
+            name = outer.name
+            while name in self._names:
+                name += f":{len(self.captured)}"
+            self._names.add(name)
+            inner = self.builder.input(name, outer.info)
             amend(inner, "elements", outer.elements)
             self.captured[outer] = inner
         return self.captured[outer]
@@ -46,10 +47,6 @@ class Draft:
         whole = self.builder.build(outputs)
         graph = whole.with_layers(whole.layers)
         kept = set(graph.layers)
-        dead = Graph((), (), tuple(layer for layer in whole.layers if layer not in kept and _has_error(layer.findings)))
+        dead = Graph((), (), tuple(layer for layer in whole.layers if layer not in kept and layer.findings))
         errors = [finding for finding in findings_of(dead) if finding.severity is Severity.ERROR]
         return evolve(graph, findings=(*self.findings, *errors))
-
-
-def _has_error(findings: Sequence[Finding]) -> bool:
-    return any(finding.severity is Severity.ERROR for finding in findings)

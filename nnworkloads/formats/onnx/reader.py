@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from io import BufferedIOBase
 from pathlib import Path
 
+from attrs import evolve
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped, unused-ignore]
-from onnx import GraphProto, ModelProto, TypeProto
+from onnx import GraphProto, ModelProto, NodeProto, TypeProto
 
 from nnworkloads.descriptors.findings import Code, Finding, Severity, quoted
 from nnworkloads.errors import FormatError, UnsupportedError
@@ -18,6 +19,7 @@ from nnworkloads.graph.graph import Graph, Tensor
 from nnworkloads.shapes.binding import DimRanges
 from nnworkloads.shapes.caps import CAPS
 from nnworkloads.shapes.conditions import all_of, equal
+from nnworkloads.shapes.dims import Dim
 from nnworkloads.shapes.tensor import TensorInfo, format_shape
 
 
@@ -58,34 +60,36 @@ def _inputs(graph: GraphProto) -> dict[str, TensorInfo]:
 
 def _contradictions(scope: Scope, graph: GraphProto) -> Iterator[Finding]:
     """Holds the types and static sizes that the file declares to the inferred ones."""
-    checked = set()
+    judged: dict[object, Finding | None] = {}
+    makers: dict[str, tuple[int, NodeProto]] = {}
     for value in (*graph.output, *graph.value_info):
-        tensor = scope.values.get(value.name)
-        if not isinstance(tensor, Tensor) or not tensor.info.has_rank:
+        tensor = scope.values.get(name := value.name)
+        if not isinstance(tensor, Tensor) or not (info := tensor.info).has_rank:
             continue
-        if (pair := (value.type.SerializeToString(), tensor.info.shape, tensor.info.dtype)) in checked:
-            continue
-        if fault := _fault(value.type, tensor.info):
-            maker = next(((i, node) for i, node in enumerate(graph.node) if value.name in node.output), None)
-            place = {"layer_index": maker[0], "layer": text(maker[1].name or value.name)} if maker else {}
-            operator = maker and text(maker[1].op_type)
-            yield Finding(tensor=text(value.name), tensor_info=tensor.info, operator=operator, **place, **fault)  # type: ignore[arg-type]
-        else:
-            checked.add(pair)
+        if (pair := (value.type.SerializeToString(), info.shape, info.dtype)) not in judged:
+            judged[pair] = _fault(value.type, info)
+        if fault := judged[pair]:
+            makers = makers or {
+                output: (index, node) for index, node in enumerate(graph.node) for output in node.output
+            }
+            if name in makers:
+                index, node = makers[name]
+                fault = evolve(fault, layer=text(node.name or name), layer_index=index, operator=text(node.op_type))
+            yield evolve(fault, tensor=text(name), tensor_info=info)
 
 
-def _fault(declared: TypeProto, info: TensorInfo) -> dict[str, object]:
+def _fault(declared: TypeProto, info: TensorInfo) -> Finding | None:
     dtype, shape = TYPES.get(declared.tensor_type.elem_type), declared_shape(declared)
     if dtype is not None and dtype.numpy != info.dtype.numpy:
         code, severity, expected, actual = Code.TYPE_MISMATCH, Severity.ERROR, str(info.dtype), str(dtype)
     elif not shape:  # Some exporters write no axes for an unknown rank.
-        return {}
+        return None
     else:
         static = [equal(given, size) for given, size in zip(shape, info.shape) if isinstance(given, int)]
         if (fits := len(shape) == len(info.shape) and all_of(*static)) is True:
-            return {}
+            return None
         # A static size where a dynamic one is inferred is left over from the export, and binds no runtime.
         code, severity = Code.OUTPUT_SHAPE, Severity.ERROR if fits is False else Severity.WARNING
-        expected, actual = format_shape(info.shape), format_shape(s if isinstance(s, int) else "?" for s in shape)  # type: ignore[misc]
+        expected, actual = format_shape(info.shape), format_shape(s if isinstance(s, int) else Dim() for s in shape)
     message = f"the file declares {actual}, but the node gives {expected}"
-    return {"code": code, "severity": severity, "message": message, "expected": expected, "actual": actual}
+    return Finding(code=code, severity=severity, message=message, expected=expected, actual=actual)

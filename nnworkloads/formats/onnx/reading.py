@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from copy import copy
+from functools import lru_cache
 from inspect import CO_VARARGS
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, TypeAlias, TypeVar
 
@@ -60,20 +61,27 @@ def reads(*operators: str, since: int = 1, keeps_scale: bool = False) -> Callabl
     return register
 
 
+@lru_cache(1024)
+def operator_names(op_type: str, domain: str) -> tuple[str, str, str]:
+    """The operator's own name, its domain, and its key in the table."""
+    op_type, domain = text(op_type), "" if domain == "ai.onnx" else text(domain)
+    return op_type, domain, f"{domain}.{op_type}" if domain else op_type
+
+
 class Node:
     """One node of a model. An attribute that its reader does not ask for is refused."""
 
     def __init__(self, scope: "Scope", proto: NodeProto, index: int) -> None:
         self.scope, self.index = scope, index
-        self.op_type = text(proto.op_type)
-        self.domain = "" if proto.domain == "ai.onnx" else text(proto.domain)
-        self.operator = f"{self.domain}.{self.op_type}" if self.domain else self.op_type
+        self.op_type, self.domain, self.operator = operator_names(proto.op_type, proto.domain)
         self.opset = scope.opsets.get(self.domain, 0)
         self.input_names: list[str] = proto.input[:]
         self.output_names: list[str] = proto.output[:]
         self._label = scope.prefix + text(next(filter(None, self.output_names), self.op_type))
-        self.name = scope.prefix + text(proto.name) if proto.name else self._label
-        self.attributes: dict[str, AttributeProto] = {attribute.name: attribute for attribute in proto.attribute[:]}
+        self.name = scope.prefix + text(name) if (name := proto.name) else self._label
+        self.attributes: dict[str, AttributeProto] = {}
+        for attribute in proto.attribute[:]:
+            self.attributes[attribute.name] = attribute
         self.need = Requirements()
         self._made: list[Tensor] = []
 
@@ -205,9 +213,7 @@ class Node:
 
     def add(self, op: QueueDescriptor, *inputs: Tensor | None, output: TensorInfo | None = None) -> Tensor:
         """Adds a layer with one output. Inputs that are None are left out."""
-        return self.add_layer(
-            op, [tensor for tensor in inputs if tensor is not None], None if output is None else [output]
-        )[0]
+        return self.add_layer(op, tuple(filter(None, inputs)), output and [output])[0]
 
     def add_layer(
         self, op: QueueDescriptor, inputs: Sequence[Tensor], outputs: Sequence[TensorInfo] | None = None
@@ -224,12 +230,12 @@ class Node:
 
     def conclude(self, inputs: Sequence[Tensor | None], results: Sequence[Tensor | None]) -> None:
         """Gives the new tensors their names in the model, and the findings their place."""
-        names = {tensor: name for tensor, name in zip(results, self.output_names) if name}
+        names = dict(zip(results, self.output_names))
         for number, tensor in enumerate(self._made):
-            name = self.scope.prefix + text(names[tensor]) if tensor in names else f"{self._label}:{number}"
-            amend(tensor, "name", name)
+            name = names.get(tensor)
+            amend(tensor, "name", self.scope.prefix + text(name) if name else f"{self._label}:{number}")
         for finding in self.need.findings:
-            name = next((t.name for t in inputs if t is not None and t.info is finding.tensor_info), None)  # type: ignore[assignment]
+            name = next((t.name for t in inputs if t is not None and t.info is finding.tensor_info), None)
             place = {"layer": self.name, "layer_index": self.index, "operator": printable(self.operator)}
             self.scope.draft.findings.append(evolve(finding, tensor=name, **place))  # type: ignore[arg-type]
 

@@ -109,7 +109,10 @@ class Scope:
         if self.prefix:
             self._pass_arguments(node)
         widen = node.operator == "DequantizeLinear"
-        inputs = [self.tensor(name, widen) if name else None for name in node.input_names]
+        inputs, values = [], self.values
+        for name in node.input_names:
+            known = values.get(name)
+            inputs.append(None if not name else known if type(known) is Tensor else self.tensor(name, widen))
         function = self.model.functions.get((node.domain, node.op_type, proto.overload)) if node.domain else None
         row = None if function else _row(node)
         results: Values = ()
@@ -125,10 +128,10 @@ class Scope:
                 node.need.that(False, Code.PARAMETER, "{}", printable(str(error)))
             node.conclude(inputs, results)
         for number, name in enumerate(node.output_names):
-            if name in self.values:
+            if name and name in values:
                 raise FormatError(f"{quoted(text(name))} is defined twice")
             if name:
-                self.values[name] = results[number] if results else None
+                values[name] = results[number] if results else None
 
     def _pass_arguments(self, node: Node) -> None:
         for name, attribute in list(node.attributes.items()):

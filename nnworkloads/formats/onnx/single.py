@@ -10,7 +10,7 @@ from nnworkloads.descriptors.findings import Code
 from nnworkloads.errors import InvalidArgumentError
 from nnworkloads.formats.onnx import operators as operators  # It fills the table.
 from nnworkloads.formats.onnx.draft import Draft
-from nnworkloads.formats.onnx.reading import Node, Results, reads
+from nnworkloads.formats.onnx.reading import Node, Results, operator_names, reads
 from nnworkloads.formats.onnx.scope import NEWEST_OPSET, Model, Scope, opsets_of
 from nnworkloads.formats.onnx.tensors import Weights, text
 from nnworkloads.graph.check import check
@@ -42,8 +42,8 @@ def infer(node: NodeProto, infos: Sequence[TensorInfo | None], opset: int | None
     )
 
 
-def register(operator: str, make: Callable[..., QueueDescriptor]) -> None:
-    @reads(operator)
+def register(op_type: str, domain: str, make: Callable[..., QueueDescriptor]) -> None:
+    @reads(operator_names(op_type, domain)[2])
     def read(node: Node, *inputs: Tensor | None) -> Results:
         attributes = {name: _value(node, name) for name in list(node.attributes)}
         try:

@@ -96,7 +96,8 @@ class Weights:
             values = np.frombuffer(raw, np.uint8)
         else:
             field, stored = _FIELDS.get(dtype, ("int32_data", np.int32))
-            values = np.array(getattr(tensor, field), stored)
+            listed = getattr(tensor, field)
+            values = np.array(listed[:] if len(listed) < 64 else listed, stored)  # A short list converts faster.
             if len(values) != count:
                 raise FormatError(f"{dtype}{format_shape(shape)} takes {count} elements, but it has {len(values)}")
             if dtype in (DataType.FLOAT16, DataType.BFLOAT16):

@@ -15,7 +15,7 @@ from nnworkloads.shapes.dtypes import Array
 LARGE = 1 << 16  # In bytes.
 TOKEN_BYTES = 16
 _ALIGNMENT = 64
-_VARINT, _SIZED = 0, 2
+_FORM, _VARINT, _SIZED = 0b1000_0111, 0, 2  # The bits of a tag that say whether it goes on, and what follows it.
 
 # By field number, the ways to raw data: ModelProto.graph, and then initializer, or node, attribute and t.
 _Route: TypeAlias = "dict[int, _Route | None]"
@@ -43,25 +43,24 @@ class _Walk:
         pieces, read = [], self._file.read
         while left >= LARGE:
             # The fields on the way have one-byte tags. After each comes a number: its value, or its length.
-            head, number, shift = read(2), 0, 0
-            while len(head) > 1 + shift // 7:
-                number |= (head[-1] & 127) << shift
-                shift += 7
-                if head[-1] > 127 and shift < 70:
-                    head += read(1)
+            if len(head := read(2)) < 2:  # The file has shrunk.
+                break
+            tag, byte = head
+            number, shift = byte & 127, 7
+            while byte > 127 and shift < 70 and (more := read(1)):
+                head, byte = head + more, more[0]
+                number, shift = number | (byte & 127) << shift, shift + 7
             left -= len(head)
             pieces.append(head)
-            if not shift or head[0] > 127 or head[-1] > 127 or head[0] & 7 not in (_VARINT, _SIZED):
-                break
-            if head[0] & 7 == _VARINT:
+            if tag & _FORM == _VARINT and byte < 128:
                 continue
-            if number > left:
+            if tag & _FORM != _SIZED or byte > 127 or number > left:
                 break
             left -= number
-            if number < LARGE or head[0] >> 3 not in route:
+            if number < LARGE or tag >> 3 not in route:
                 pieces.append(read(number))
             else:
-                inner = route[head[0] >> 3]
+                inner = route[tag >> 3]
                 body = self._token(number) if inner is None else self.message(number, inner)
                 pieces[-1:] = head[:1], _varint(len(body)), body
         return b"".join([*pieces, read(left)])
