@@ -15,7 +15,7 @@ from nnworkloads.conformance import case_ids
 
 PATTERNS = ["Softmax/*/float32", "Softmax/*/float16", "Reshape"]
 ONLY = [f"--nnw-only={pattern}" for pattern in PATTERNS]
-SUITE = ["pytest", "--pyargs", "nnworkloads.conformance.suite", "--nnw-output=out", *ONLY]
+SUITE = ["--pyargs", "nnworkloads.conformance.suite", "--nnw-output=out", *ONLY]
 
 
 def merged():
@@ -24,22 +24,26 @@ def merged():
     return report
 
 
-def test_a_vendors_one_line(python):
+def test_a_vendors_one_line(run_pytest):
     Path("test_npu.py").write_text(
         f"from nnworkloads.conformance import pytest_suite\ntest_it = pytest_suite('Tail', only={PATTERNS})"
     )
-    assert "1 failed, 1 passed" in python("pytest", "test_npu.py", "--nnw-output=out", status=1).stdout
+    assert "1 failed, 1 passed" in run_pytest("test_npu.py", "--nnw-output=out", status=1).stdout
     assert merged()["groups"][0]["edits"]
     assert list(Path("out").glob("Softmax-*/model.tflite"))
-    assert "1 xfailed" in python("pytest", "test_npu.py", "--nnw-known-failures=out/known-failures.toml").stdout
-    strict = python(
-        "pytest", "test_npu.py", "--nnw-known-failures=out/known-failures.toml", "--nnw-backend=Sound", status=1
-    )
-    assert "unexpected pass" in strict.stdout
 
 
-def test_only_skips_is_no_success(python):
-    assert "ran no case" in python(*SUITE, "--nnw-backend=Idle", status=1).stdout
+@pytest.mark.slow
+def test_known_failures_are_expected_and_strict(run_pytest, command):
+    command("conform", "--backend=Tail", "--output=known", *(f"--only={pattern}" for pattern in PATTERNS), status=1)
+    known = [*SUITE, "--nnw-known-failures=known/known-failures.toml"]
+    assert "1 xfailed" in run_pytest(*known, "--nnw-backend=Tail").stdout
+    assert "unexpected pass" in run_pytest(*known, "--nnw-backend=Sound", status=1).stdout
+
+
+@pytest.mark.slow
+def test_only_skips_is_no_success(run_pytest):
+    assert "ran no case" in run_pytest(*SUITE, "--nnw-backend=Idle", status=1).stdout
 
 
 @pytest.fixture
@@ -81,16 +85,16 @@ def remote(ssh, interpreter, tmp_path):
 
 
 @pytest.mark.slow
-def test_losing_a_board_loses_no_results(python, ssh, tmp_path):
+def test_losing_a_board_loses_no_results(run_pytest, ssh, tmp_path):
     boards = [remote(ssh, sys.executable, tmp_path) for _ in range(2)]
-    result = python(*SUITE, "--nnw-backend=Unplugged", "--dist=load", *boards)
+    result = run_pytest(*SUITE, "--nnw-backend=Unplugged", "--dist=load", *boards)
     assert (tmp_path / "site/unplugged").exists()
     assert "1 rerun" in result.stdout
     assert merged()["problems"] == []
 
 
 @pytest.mark.slow
-def test_the_emulated_board_is_a_worker(python, ssh, board, tmp_path):
-    python(*SUITE, "--nnw-backend=CpuAcc.armnn", "--dist=load", remote(ssh, board.python, tmp_path))
+def test_the_emulated_board_is_a_worker(run_pytest, ssh, board, tmp_path):
+    run_pytest(*SUITE, "--nnw-backend=CpuAcc.armnn", "--dist=load", remote(ssh, board.python, tmp_path))
     report = merged()
     assert (report["machine"], report["backend"], report["problems"]) == ("Linux aarch64", "CpuAcc.armnn", [])

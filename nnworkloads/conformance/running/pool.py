@@ -49,6 +49,8 @@ def fill(run: Run, pool: Sequence[Worker], only: Collection[str], seconds: float
     """Adds each result to the run as it arrives, so that an interruption loses none. `seconds` bounds `deep`."""
     ids: Iterable[str] = case_ids(run.level, only)
     if run.level is Level.DEEP:
+        for worker in pool:  # The budget is for cases, and an engine may take long to start.
+            worker.start()
         end = monotonic() + seconds
         ids, total = takewhile(lambda _: monotonic() < end, ids), None
     else:
