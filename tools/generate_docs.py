@@ -53,7 +53,8 @@ def _facts(cls: type[nw.QueueDescriptor]) -> Iterator[str]:
 
 
 def _parameter(field: "attrs.Attribute[Any]") -> str:
-    default = "" if field.default is attrs.NOTHING else f"={field.default!r}"
+    is_computed = isinstance(field.default, attrs.Factory)  # The operator's text says from what.
+    default = "" if field.default is attrs.NOTHING else "=…" if is_computed else f"={field.default!r}"
     kinds = [kind for kind in (field.type, *get_args(field.type)) if type(kind) is type(Choice)]
     choices = f" ({', '.join(map(str, kinds[0]))})" if kinds and kinds[0] is not nw.DataType else ""  # type: ignore[arg-type]
     return f"`{field.name}{default}`{choices}"

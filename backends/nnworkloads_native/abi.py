@@ -83,7 +83,7 @@ class Description:
     def __init__(self, graph: nw.Graph, options: nw.Options, tflite: bytes | None = None) -> None:
         tensors = dict.fromkeys(tensor for layer in graph.layers for tensor in (*layer.inputs, *layer.outputs))
         self.indices = {tensor: index for index, tensor in enumerate(tensors)}
-        self._constants = {t: np.require(t.info.value, None, "CA") for t in tensors if t.info.value is not None}
+        self._constants = {t: np.require(t.info.value, None, ["C", "A"]) for t in tensors if t.info.value is not None}
         self.addresses = [self._constants[t].ctypes.data if t in self._constants else None for t in tensors]
         self.graph = Graph(
             *_counted(Tensor, list(map(_tensor, tensors, self.addresses))),

@@ -26,7 +26,8 @@ def link(inputs: Sequence[Tensor], outputs: Sequence[Tensor], steps: Sequence[St
     for step in reversed(steps):
         spent = {*step.inputs, *step.outputs} - later
         later |= spent
-        code.append((step.run, *([slots[t] for t in group] for group in (step.inputs, step.outputs, spent))))
+        reads, writes, drops = ([slots[tensor] for tensor in group] for group in (step.inputs, step.outputs, spent))
+        code.append((step.run, reads, writes, drops))
     code.reverse()
 
     # An output that is an input, a constant or another output is copied, so that each is the caller's own.

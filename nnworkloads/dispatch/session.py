@@ -69,6 +69,7 @@ class Session:
         self._plan_for = lru_cache(CACHED_PLANS)(partial(_plan, graph, report, request))
         self._lock = Lock()
         self._shapes: Shapes | None = None
+        self._state: Sequence[Array] = ()
         self.reset()
         if all(tensor.info.is_static for tensor in graph.inputs):
             self.plan  # noqa: B018 - what cannot be compiled should fail here, not in the first run
@@ -118,7 +119,7 @@ class Session:
     def reset(self) -> None:
         """Puts a streaming model's state back to how it starts."""
         with self._lock:
-            self._state: Sequence[Array] = [state.initial.copy() for state in self.graph.state]
+            self._state = [state.initial.copy() for state in self.graph.state]
 
     def close(self) -> None:
         """Frees what the backends hold. A later run compiles again."""

@@ -15,8 +15,6 @@ _signed, _unsigned, _short = (Struct(code).unpack_from for code in ("<i", "<I", 
 class _Cursor(Table):  # type: ignore[misc]
     """Finds its list of fields once, not for each field. An offset outside the file raises, as in `Table`."""
 
-    __slots__ = ("_fields", "_size")
-
     def __init__(self, data: bytes, position: int) -> None:
         self.Bytes, self.Pos = data, position
         self._fields = position - _signed(data, position)[0]
