@@ -2,13 +2,11 @@
 
 import re
 from collections.abc import Sequence
-from functools import lru_cache, partial
 from weakref import WeakKeyDictionary
-
-import numpy as np
 
 import nnworkloads as nw
 from nnworkloads_litert import interpreter
+from nnworkloads_litert.isolation import Isolated
 
 _UNKNOWN_OPERATOR = "unresolved custom op|Didn't find op|Select TensorFlow op|out of range"
 _kernels: WeakKeyDictionary[nw.Layer, nw.Kernel] = WeakKeyDictionary()
@@ -28,35 +26,26 @@ def prepare(layer: nw.Layer) -> nw.Kernel:
     if (prepared := _kernels.pop(layer, None)) is not None:
         return prepared
     graph = interpreter.graph_of(layer)
-    ports, operator = list(map(layer.inputs.index, graph.inputs)), layer.operator
-    run = (_load if all(tensor.info.is_static for tensor in graph.inputs) else _resizing)(nw.to_tflite(graph))
+    ports, operator, declared = list(map(layer.inputs.index, graph.inputs)), layer.operator, layer.output_infos
+    interpreter.engine()  # Says so if LiteRT is missing, before a process is started for it.
+    run = Isolated(nw.to_tflite(graph))
+    try:
+        run.load()
+    except nw.BackendError as error:
+        # With inputs whose sizes only a run reveals, any other failure may be due to the sizes that it tried.
+        if all(tensor.info.is_static for tensor in graph.inputs) or re.search(_UNKNOWN_OPERATOR, str(error)):
+            raise
 
     def kernel(*inputs: nw.Array) -> Sequence[nw.Array]:
         try:
-            return run(*[np.asarray(inputs[port], order="C") for port in ports])
-        except RuntimeError as error:
-            raise nw.BackendError(f"LiteRT failed in {operator}: {' '.join(str(error).split())}") from error
+            outputs = run(*[inputs[port] for port in ports])
+        except nw.BackendError as error:
+            raise nw.BackendError(f"LiteRT failed in {operator}: {error}") from error
+        for output, info in zip(outputs, declared):  # The layers that follow were validated for what is declared.
+            if output.dtype != info.dtype.numpy or (info.is_static and output.shape != info.shape):
+                raise nw.BackendError(
+                    f"{operator} gave {nw.TensorInfo.constant(output)}, but the model declares {info}"
+                )
+        return outputs
 
     return kernel
-
-
-def _load(model: bytes, shapes: Sequence[tuple[int, ...]] = ()) -> nw.Executable:
-    failures = []
-    for kernels in ("BUILTIN_REF", "BUILTIN_WITHOUT_DEFAULT_DELEGATES"):  # Some operators have no reference kernel.
-        try:
-            with nw.quiet():
-                return interpreter.executable(interpreter.load(model, kernels, shapes))
-        except nw.BackendError as error:
-            failures.append(error)
-    raise failures[-1]
-
-
-def _resizing(model: bytes) -> nw.Executable:
-    """For inputs whose sizes only a run reveals."""
-    try:
-        _load(model)
-    except nw.BackendError as error:
-        if re.search(_UNKNOWN_OPERATOR, str(error)):  # Any other failure may be due to the sizes that it tried.
-            raise
-    load = lru_cache(maxsize=1)(partial(_load, model))
-    return lambda *arrays: load(tuple(array.shape for array in arrays))(*arrays)

@@ -51,6 +51,25 @@ def test_an_output_whose_size_only_a_run_reveals():
     x, found, y = T((4,)), T((-1, 1), "int64"), T((-1, 1), "float32")
     data = pack(model(([operator("WHERE", [x], [found]), operator("CAST", [found], [y])], [x], [y])))
     assert_runs_like_litert(data, [X], [X * np.float32([0, 1, 0, 1])])
+    assert nw.compile(nw.load(data)).run(0 * X)["t2"].shape == (0, 1)
+
+
+def test_an_unmodelled_operator_that_crashes_litert_costs_one_error():
+    x, y, ids = T((4,)), T((2,)), const([0, 0, 1, 1])
+    healthy = nw.compile(nw.load(pack(model(([operator("SEGMENT_SUM", [x, ids], [y])], [x], [y])))))
+    # The loop is its own body, so LiteRT runs out of stack.
+    recursion = operator("WHILE", [x], [z := T((4,))], options("WhileOptions", condSubgraphIndex=1))
+    condition = ([], [T((4,))], [const([True], "bool")])
+    with pytest.raises(nw.Error, match="ended the process"):
+        nw.compile(nw.load(pack(model(([recursion], [x], [z]), condition)))).run(X)
+    assert healthy.run(X)["t2"].tolist() == [-1, 7]
+
+
+def test_an_unmodelled_operator_must_give_what_it_declares():
+    x, order, y = T((2, 2)), T((2,), "int32"), T((1, 4))
+    graph = nw.load(pack(model(([operator("TRANSPOSE", [x, order], [y])], [x, order], [y]))))
+    with pytest.raises(nw.BackendError, match=r"gave float32\[2, 2\], but the model declares float32\[1, 4\]"):
+        nw.compile(graph).run([X.reshape(2, 2), [1, 0]])
 
 
 def test_a_loop_keeps_its_subgraphs():

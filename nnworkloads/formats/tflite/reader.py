@@ -18,6 +18,8 @@ from nnworkloads.shapes.binding import DimRanges
 from nnworkloads.shapes.caps import CAPS
 from nnworkloads.shapes.tensor import TensorInfo
 
+_WITHOUT_OUTPUTS = ("ASSIGN_VARIABLE", "CALL_ONCE")
+
 
 def read_tflite(data: bytes, dims: DimRanges | None, signature: str | None) -> Graph:
     file = File(data)
@@ -137,6 +139,8 @@ class Scope:
                 raise FormatError(f"operator {index} ({printable(node.name)}) is malformed: {error}") from error
 
     def _read(self, op: Operator) -> None:
+        if op.builtin in READERS and op.builtin not in _WITHOUT_OUTPUTS and not op.node.outputs:
+            raise FormatError("it has no outputs")
         try:
             if op.builtin not in READERS:
                 raise NotModelled("nnworkloads does not model it")

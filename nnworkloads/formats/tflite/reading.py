@@ -126,7 +126,9 @@ class Operator:
 
     def forward(self, *tensors: Tensor) -> None:
         """Makes existing tensors this operator's outputs."""
-        for index, tensor in zip(self.node.outputs, tensors, strict=True):
+        if len(tensors) != len(self.node.outputs):
+            raise FormatError(f"it must have {len(tensors)} outputs, not {len(self.node.outputs)}")
+        for index, tensor in zip(self.node.outputs, tensors):
             self.scope.define(index, tensor)
 
     def fail(self, code: Code, message: str) -> Exception:

@@ -79,13 +79,17 @@ def _value(raw: Array, name: str, dtype: DataType, shape: list[int], file: File,
     if sparsity is None:
         return values[:count].reshape(shape)
     CAPS.enforce("expanded_bytes", needed, f"the sparse tensor {quoted(name)}")
-    return _densified(values, shape, sparsity, file.tables(sparsity, "DimMetadata"))
+    try:
+        return _densified(values, shape, sparsity, file.tables(sparsity, "DimMetadata"))
+    except (IndexError, ValueError) as error:
+        raise FormatError(f"the sparse tensor {quoted(name)} has indices that do not fit it") from error
 
 
 def _densified(values: Array, shape: list[int], sparsity: Any, levels: list[Any]) -> Array:
     """Walks the levels of a compressed tensor, each dense or CSR, keeping every stored element's coordinates."""
     order, blocked_axes = vector(sparsity.TraversalOrderAsNumpy()), vector(sparsity.BlockMapAsNumpy())
     coordinates = np.zeros((1, 0), np.int64)
+    CAPS.enforce("rank", len(levels), "a sparse tensor")
     for level in levels:
         if level.Format() == tflite.DimensionType.DENSE:
             counts = np.full(len(coordinates), level.DenseSize())
@@ -96,11 +100,13 @@ def _densified(values: Array, shape: list[int], sparsity: Any, levels: list[Any]
         if counts.min(initial=0) < 0 or counts.sum() > math.prod(shape):
             raise FormatError("a sparse tensor has more entries than elements")
         CAPS.enforce("expanded_bytes", int(counts.sum()) * 8 * len(levels), "the index of a sparse tensor")
-        indices = np.tile(np.arange(level.DenseSize()), len(coordinates)) if indices is None else indices
+        indices = np.arange(counts.sum()) % max(level.DenseSize(), 1) if indices is None else indices
         coordinates = np.column_stack([np.repeat(coordinates, counts, axis=0), indices])
     by_axis = [coordinates[:, order.index(axis)] for axis in range(len(order))]
     for block, axis in enumerate(blocked_axes, len(shape)):
         by_axis[axis] = by_axis[axis] * levels[order.index(block)].DenseSize() + by_axis[block]
+    if coordinates.min(initial=0) < 0:
+        raise IndexError("NumPy would count it from the end")
     dense = np.zeros(shape, values.dtype)
     dense[tuple(by_axis[: len(shape)])] = values[: len(coordinates)]
     return dense

@@ -1,7 +1,7 @@
 """Operators that leave no layer of their own, and those that are not modelled."""
 
 from nnworkloads.descriptors.stand_in import StandInQueueDescriptor
-from nnworkloads.errors import UnsupportedError
+from nnworkloads.errors import FormatError, UnsupportedError
 from nnworkloads.formats.tflite.lowering import Lowering, writes
 from nnworkloads.formats.tflite.reading import Operator, Unmodelled, reads
 from nnworkloads.graph.graph import Layer
@@ -15,7 +15,9 @@ def _densify(op: Operator) -> None:
 @reads("STABLEHLO_COMPOSITE")
 def _composite(op: Operator) -> None:
     body = op.scope.nested(op.options["decomposition_subgraph_index"])
-    body.tensors.update(zip(body.subgraph.inputs, op.inputs, strict=True))
+    if len(op.inputs) != len(body.subgraph.inputs):
+        raise FormatError(f"it has {len(op.inputs)} inputs, and its decomposition takes {len(body.subgraph.inputs)}")
+    body.tensors.update(zip(body.subgraph.inputs, op.inputs))
     body.read()
     op.forward(*map(body.tensor, body.subgraph.outputs))
 
