@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+_LISTED = 20
+
 
 class Error(Exception):
     """The base of every error that the library raises for its user."""
@@ -30,4 +32,5 @@ def suggest(word: str, known: Iterable[str]) -> str:
     names = {name.lower(): name for name in known}
     if near := get_close_matches(word.lower(), names, n=1):
         return f"did you mean {names[near[0]]!r}?"
-    return f"known: {', '.join(names.values())}" if names else "there are none"
+    listed = [*names.values()][:_LISTED] + ["..."] * (len(names) > _LISTED)
+    return f"known: {', '.join(listed)}" if names else "there are none"

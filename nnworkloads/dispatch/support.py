@@ -227,7 +227,7 @@ def _builtin_rule(entry: Any) -> Rule:
     operators = [expect(name, str, "an operator") for name in expect(rule.get("operators", []), list, "operators")]
     for name in operators:
         if name not in BUILTINS.values() and not name.startswith("CUSTOM:"):
-            raise FormatError(f"TFLite has no operator {name!r}; {suggest(name, BUILTINS.values())[:200]}")
+            raise FormatError(f"TFLite has no operator {name!r}; {suggest(name, BUILTINS.values())}")
     ports = {*_COMMON_NAMES[1:], *_BUILTIN_PORTS}
     return _rule(rule, operators, ports, {*_COMMON_NAMES, *ports, "options"}, [])
 
