@@ -310,8 +310,8 @@ class FloorQueueDescriptor(_UnaryForm):
 class ComparisonQueueDescriptor(QueueDescriptor):
     """Compares two tensors of one type, and gives bool.
 
-    Quantised operands are compared by their real values: 8-bit ones with scales under 1 to the nearest 1/256, as in
-    TFLite.
+    Quantised operands are compared by their real values, in the fixed point of LiteRT 2.5: 8-bit ones with scales under
+    1 to the nearest 1/256, and 16-bit ones to 1/8192 of the coarser step.
     """
 
     operation: ComparisonOperation = ComparisonOperation.EQUAL

@@ -230,5 +230,5 @@ def test_tuning_moves_layers_off_a_slow_backend_and_says_so():
 
 
 def test_a_huge_tensor_is_refused_before_it_is_made():
-    with pytest.raises(nw.Error, match="nw.CAPS.tensor_bytes"):
+    with pytest.raises(nw.Error, match=r"nw\.CAPS\.tensor_bytes"):
         nw.compile(chain(2**20, 2**20))

@@ -123,8 +123,8 @@ def test_add_n(rng, kind, count):
     ("builtin", "kind"),
     by_kind(
         {
-            "EQUAL NOT_EQUAL LESS LESS_EQUAL GREATER GREATER_EQUAL": "float32 int32 int64 qint8 quint8",
-            "EQUAL LESS LESS_EQUAL GREATER GREATER_EQUAL": "int16 qint16",  # LiteRT's NOT_EQUAL is wrong on these.
+            "EQUAL NOT_EQUAL LESS LESS_EQUAL GREATER GREATER_EQUAL": "float32 int32 int64 qint8 quint8 qint16",
+            "EQUAL LESS LESS_EQUAL GREATER GREATER_EQUAL": "int16",  # LiteRT's NOT_EQUAL has no kernel for it.
             "EQUAL NOT_EQUAL LOGICAL_AND LOGICAL_OR": "bool",
         }
     ),

@@ -89,11 +89,13 @@ def _quantized_transcendental(name: str, source: nw.TensorInfo, target: nw.Tenso
     return from_steps(steps, source, target)
 
 
-def _comparable(info: nw.TensorInfo, in_fixed_point: bool) -> Function:
-    if in_fixed_point:
-        multiplier = Multiplier.of(info.scale)
-        return tabulated(lambda x: multiplier.times(centred(x, info) << 8).astype(np.int32), info)
-    return lambda x: dequantize(x, info)
+def _comparable(info: nw.TensorInfo, largest_scale: float) -> Function:
+    """An operand in the fixed point in which LiteRT compares it."""
+    if info.dtype in BYTES and largest_scale >= 1:
+        return lambda x: dequantize(x, info)
+    unit, places = (1, 8) if info.dtype in BYTES else (2 * largest_scale, 14)
+    multiplier = Multiplier.of(info.scale / unit)
+    return tabulated(lambda x: multiplier.times(centred(x, info) << places).astype(np.int32), info)
 
 
 @kernel(nw.ComparisonQueueDescriptor, nw.LogicalBinaryQueueDescriptor)
@@ -101,8 +103,7 @@ def _predicate(op: nw.ComparisonQueueDescriptor | nw.LogicalBinaryQueueDescripto
     function, infos = _OF_TWO[op.operation], [tensor.info for tensor in layer.inputs]
     if infos[0].dtype not in nw.QUANTIZED:
         return function
-    in_fixed_point = infos[0].dtype in BYTES and max(info.scale for info in infos) < 1
-    left, right = (_comparable(info, in_fixed_point) for info in infos)
+    left, right = (_comparable(info, max(other.scale for other in infos)) for info in infos)
     return lambda a, b: function(left(a), right(b))
 
 

@@ -5,7 +5,6 @@ from functools import reduce
 
 import numpy as np
 
-from nnworkloads.descriptors.conversion import CastQueueDescriptor
 from nnworkloads.descriptors.elementwise import (
     BinaryOperation,
     ComparisonOperation,
@@ -150,20 +149,13 @@ def _write_binary(out: Lowering, op: ElementwiseBinaryQueueDescriptor, layer: La
 
 @reads(*_COMPARISONS)
 def _read_comparison(op: Operator) -> None:
-    a, b = op[0], op[1]
-    if a.info.dtype is b.info.dtype is DataType.QSYMM_S16:
-        # LiteRT tests these for equality in steps of 1/256, and orders them by their stored values.
-        if op.builtin != "EQUAL":
-            a, b = (op.add(CastQueueDescriptor(output_type=DataType.INT16), x) for x in (a, b))
-        elif all(max(x.info.quantization.scales) < 1 / 256 for x in (a, b) if x.info.quantization):
-            a, b = (_rounded(op, x, TensorInfo((), DataType.INT16, scale=1 / 256)) for x in (a, b))
-    op.emit(ComparisonQueueDescriptor(operation=_COMPARISONS[op.builtin]), a, b)
+    op.emit(ComparisonQueueDescriptor(operation=_COMPARISONS[op.builtin]), op[0], op[1])
 
 
 @writes(ComparisonQueueDescriptor)
 def _write_comparison(out: Lowering, op: ComparisonQueueDescriptor, layer: Layer) -> None:
     builtin, (a, b) = op.operation.upper().replace("_OR_", "_"), layer.inputs
-    kernels = types("float32 float16 int32 int64")  # On 16-bit integers, LiteRT's NOT_EQUAL is wrong.
+    kernels = types("float32 float16 int32 int64")  # Before 2.5, LiteRT miscompares 16-bit integers.
     kernels |= types("bool") if op.operation in ("equal", "not_equal") else set()
     if a.info.dtype in kernels or (a.info.dtype in BYTES and max(a.info.scale, b.info.scale) < 1):
         out.operator(builtin, layer.inputs, layer.outputs)
