@@ -6,6 +6,7 @@ from attrs import evolve
 from nnworkloads.dispatch.backend import Options
 from nnworkloads.dispatch.registry import get_backend
 from nnworkloads.graph.graph import Graph, Tensor
+from nnworkloads.graph.rewrites.patterns import Dequantized
 from nnworkloads.shapes.conditions import Condition
 from nnworkloads.shapes.dims import Dim
 
@@ -28,7 +29,11 @@ def fold_constants(graph: Graph) -> Graph:
             kept.append(layer)
             continue
         for tensor, value in zip(layer.outputs, values):
-            constants[tensor] = Tensor(tensor.name, tensor.info.with_value(value))
+            info = tensor.info.with_value(value)
+            if layer.operator == "Dequantize" and inputs[0].info.quantization:
+                constants[tensor] = Dequantized(tensor.name, info, stored=inputs[0].info)
+            else:
+                constants[tensor] = Tensor(tensor.name, info)
     return graph.with_layers(kept, constants)
 
 
