@@ -55,12 +55,17 @@ class IfQueueDescriptor(QueueDescriptor):
                 need.shape(given, taken.info.shape)
                 need.same_type(taken.info, given)
         found = [findings_of(branch) for branch in self.branches]
-        works = [_works(findings) for findings in found]
+        works = [_plain(_works(findings)) for findings in found]
         for findings, taken, own, other in zip(found, self._taken, works, reversed(works)):
+            excuse = other is not False if taken is None else negate(taken)
             for finding in () if taken is False else findings:
-                need.findings += _lifted(finding, other if taken is None else negate(taken))
+                need.findings += _lifted(finding, excuse)
             if taken is None and own is not True and other is not False:
                 need.findings.append(_caution(findings, own))
+        if self.when is None and False not in works and isinstance(either := any_of(*works), Condition):
+            fault = _first_error(found[0])
+            message = f"neither branch is valid; in the first, {fault.message}"
+            need.findings.append(evolve(fault, message=message, port=None, unless=either))
         need.stop_if_failed()
         results = [branch.outputs for branch, truth in zip(self.branches, works) if truth is not False]
         if not results:
@@ -81,6 +86,11 @@ def _works(findings: list[Finding]) -> Truth:
     return all_of(*(False if f.unless is None else f.unless for f in findings if f.severity is Severity.ERROR))
 
 
+def _plain(truth: Truth) -> Truth:
+    """Without this, conditions would double in size at each level of nested branches."""
+    return all_of(*solve(conjuncts(truth)).conditions) if isinstance(truth, Condition) else truth
+
+
 def _lifted(finding: Finding, excuse: Truth) -> list[Finding]:
     """A branch's finding as the model's: an error counts only where it has no excuse."""
     finding = evolve(finding, port=None)
@@ -90,15 +100,18 @@ def _lifted(finding: Finding, excuse: Truth) -> list[Finding]:
     return [] if unless is True else [evolve(finding, unless=None if unless is False else unless)]
 
 
+def _first_error(findings: list[Finding]) -> Finding:
+    return next(finding for finding in findings if finding.severity is Severity.ERROR)
+
+
 def _caution(findings: list[Finding], works: Truth) -> Finding:
     """The warning about a branch that data may lead to at sizes where it is not valid."""
-    fault = next(finding for finding in findings if finding.severity is Severity.ERROR)
-    fault = evolve(fault, severity=Severity.WARNING, port=None, hint="only a run that takes this branch fails")
+    fault = evolve(
+        _first_error(findings), severity=Severity.WARNING, port=None, hint="only a run that takes this branch fails"
+    )
     if not isinstance(works, Condition):
         return evolve(fault, unless=None)
-    plain = all_of(*solve(conjuncts(works)).conditions)
-    unless = plain if isinstance(plain, Condition) else works
-    return evolve(fault, message="its branch is not valid at every size", tensor=None, unless=unless)
+    return evolve(fault, message="its branch is not valid at every size", tensor=None, unless=works)
 
 
 def _either(need: Requirements, number: int, a: TensorInfo, b: TensorInfo) -> TensorInfo:

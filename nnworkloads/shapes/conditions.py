@@ -17,6 +17,7 @@ from nnworkloads.shapes.algebra import intervals, operations
 from nnworkloads.shapes.algebra.expressions import Atom, Expr
 from nnworkloads.shapes.algebra.intervals import Interval, Ranges
 from nnworkloads.shapes.algebra.notation import show, show_set, show_sides
+from nnworkloads.shapes.caps import CAPS
 from nnworkloads.shapes.dims import Dim, Size, SizeLike, UnknownSizeError, combine, from_expr, is_bare, symbols, to_expr
 
 
@@ -168,6 +169,14 @@ def _invert(expr: Expr, values: Ranges) -> Truth | None:
             common, (rest,) = ex.common_factor(expr, only=_is_positive)
             if common.terms:
                 return among(rest, values)
+        for (first, *more), count in expr.terms if len(expr.terms) == 2 else ():
+            if not more and first.op in ("min", "max") and len(first.args) == 2 and not first.args[1].terms:
+                # What a clamp changes, as in `n - min(n, 512)`, is `max(n - 512, 0)`.
+                free, limit = first.args
+                if not (rest := ex.subtract(expr, ex.scale(ex.subtract(ex.of_atom(first), free), count))).terms:
+                    clamp = operations.maximum if first.op == "max" else operations.minimum
+                    change = clamp(ex.subtract(limit, free), ex.constant(0))
+                    return among(ex.add(rest, ex.scale(change, count)), values)
         return None
     if divisor := ex.static_divisor((atom,)):
         blocks = (intervals.add(intervals.scale(interval, divisor), (0, divisor - 1)) for interval in values)
@@ -220,6 +229,8 @@ def _join(needs_all: bool, truths: Iterable[Truth]) -> Truth:
     if not needs_all and (shared := set.intersection(*(set(conjuncts(part)) for part in parts))):
         rests = (all_of(*(own for own in conjuncts(part) if own not in shared)) for part in parts)
         return all_of(*shared, any_of(*rests))
+    if others:  # Only nesting can multiply the comparisons.
+        CAPS.enforce("expression_terms", max(sum(1 for _ in other.leaves()) for other in others), "a condition")
     return Joined(needs_all, tuple(sorted(parts, key=_order)))
 
 

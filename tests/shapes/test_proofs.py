@@ -1,7 +1,7 @@
 import pytest
 
 from nnworkloads.shapes.conditions import any_of, at_most, broadcast_size, equal
-from nnworkloads.shapes.dims import Dim, ceil_div, minimum
+from nnworkloads.shapes.dims import Dim, ceil_div, maximum, minimum
 from nnworkloads.shapes.proofs import example, implies, nearest, solve
 
 a, b, c, h, w = map(Dim, "abchw")
@@ -118,3 +118,9 @@ def test_examples_are_near():
     assert example(list(pyramid(h)), {"b": Dim("b", max=8)}, near=100) == {"b": 8, "h": 96}
     assert example([equal((h // 16) * (w // 16), 196)], {}) == {"h": 224, "w": 224}
     assert example([equal(a, 1000 * b + 1)], {}) == {"a": 1001, "b": 1}
+
+
+def test_what_a_clamp_leaves_unchanged_is_a_bound():
+    n = Dim("n")
+    assert str(equal(8 * n, 8 * minimum(n, 10**9))) == "n <= 1000000000"
+    assert str(at_most(maximum(n, 7), n + 2)) == "n >= 5"

@@ -99,8 +99,8 @@ def numbers_of(draft: Draft, tensor: Tensor, *, truncated: bool = False) -> Arra
         return _computed(op, inputs, [follow(operand, depth + 1) for operand in inputs], info)
 
     try:
-        elements = follow(tensor, 0)
-        elements = each(_truncated, elements) if truncated else elements
+        with np.errstate(all="ignore"):
+            elements = each(_truncated, follow(tensor, 0)) if truncated else follow(tensor, 0)
     except _Unknown:
         return None
     return None if _Unrounded in map(type, elements.flat) else elements
@@ -127,8 +127,7 @@ def _arithmetic(operation: str, info: TensorInfo, *values: Any) -> Any:
     if operation not in _STATIC or any(isinstance(value, Condition) for value in values):
         raise _Unknown
     if all(isinstance(value, int | float) for value in values):
-        with np.errstate(all="ignore"):
-            return float(_STATIC[operation](*map(info.dtype.numpy.type, values)))
+        return float(_STATIC[operation](*map(info.dtype.numpy.type, values)))
     if operation in ("floor", "ceil"):
         return _round(values[0], up=operation == "ceil")
     values = tuple(int(value) if isinstance(value, float) and value.is_integer() else value for value in values)

@@ -8,6 +8,7 @@ from nnworkloads.shapes.algebra.expressions import Expr, Monomial, Terms
 from nnworkloads.shapes.algebra.intervals import Interval
 
 _MOST_ROWS = 200  # Elimination can square the rows at each step; beyond this the answer is "not known".
+_MOST_UNKNOWNS = 32
 
 
 def contradictory(facts: Iterable[tuple[Expr, Interval]]) -> bool:
@@ -22,6 +23,8 @@ def contradictory(facts: Iterable[tuple[Expr, Interval]]) -> bool:
             if monomial not in unknowns:
                 unknowns[monomial] = None
                 pending += _meaning(monomial)
+        if len(unknowns) > _MOST_UNKNOWNS:
+            return False
     while unknowns and len(rows) <= _MOST_ROWS:
         # Small coefficients first: what is left is then rounded to integers, which sees that 1 is no multiple of 2.
         unknown = min(unknowns, key=lambda monomial: sum(row.get(monomial, 0) ** 2 for row in rows))

@@ -83,16 +83,30 @@ class SizeSet:
             yield from self._scan(hi or 0, lo, -1)
 
     def _scan(self, n: int, last: int | None, step: int) -> Iterator[int]:
-        head, cycle = self.head.tobytes(), self.cycle.tobytes()
-        if not any(cycle):
-            if step > 0:
-                last = len(head) if last is None else min(last, len(head))
-            else:
-                n = min(n, len(head))
-        while last is None or (last - n) * step >= 0:
-            if head[n] if n < len(head) else cycle[n % len(cycle)]:
-                yield n
-            n += step
+        following = self._at_least if step > 0 else self._at_most
+        while (found := following(n)) >= 0 and (last is None or (last - found) * step >= 0):
+            yield found
+            n = found + step
+
+    @cached_property
+    def _texts(self) -> tuple[bytes, bytes]:
+        """The head and two rounds of the cycle, in a form that is searched quickly."""
+        return self.head.tobytes(), self.cycle.tobytes() * 2
+
+    def _at_least(self, n: int) -> int:
+        """The least size from `n` on that passes the table, or -1."""
+        head, rounds = self._texts
+        if n < len(head) and (found := head.find(1, n)) >= 0:
+            return found
+        place = (n := max(n, len(head))) % len(self.cycle)
+        return -1 if (found := rounds.find(1, place)) < 0 else n + found - place
+
+    def _at_most(self, n: int) -> int:
+        head, rounds = self._texts
+        place = n % len(self.cycle) + len(self.cycle)
+        if (found := rounds.rfind(1, 0, place + 1)) >= 0 and n + found - place >= len(head):
+            return n + found - place
+        return head.rfind(1, 0, min(n + 1, len(head)))
 
     @cached_property
     def first(self) -> int | None:
