@@ -1,4 +1,4 @@
-"""Scalings and shifts by constants: they merge with each other, and into the weights of the dot products next to them."""
+"""Scalings and shifts by constants: they merge with each other, and into the dot products next to them."""
 
 from typing import Any, NamedTuple
 

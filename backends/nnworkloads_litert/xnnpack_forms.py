@@ -1,0 +1,64 @@
+"""Layers that XNNPACK takes, but computes better in another form."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from attrs import evolve
+
+import nnworkloads as nw
+
+_SQRT = nw.ElementwiseUnaryQueueDescriptor(operation=nw.UnaryOperation.SQRT)
+_DIVIDE = nw.ElementwiseBinaryQueueDescriptor(operation=nw.BinaryOperation.DIV)
+_FULL_WIDTH = 64  # The most output channels that a kernel computes at once.
+
+
+def adapted(graph: nw.Graph) -> nw.Graph:
+    layers = []
+    for layer in graph.layers:
+        form = _FORMS.get(layer.operator)
+        layers += (form and form(layer.descriptor, layer)) or [layer]
+    return evolve(graph, layers=tuple(layers))
+
+
+def _constant(value: Any) -> nw.Tensor:
+    return nw.Tensor("constant", nw.TensorInfo.constant(np.asarray(value, np.float32, order="C")))
+
+
+def _reciprocal_root(op: nw.ElementwiseUnaryQueueDescriptor, layer: nw.Layer) -> list[nw.Layer] | None:
+    """XNNPACK's reciprocal square root of 0 is NaN, so it divides 1 by the square root instead."""
+    if op.operation != "rsqrt":
+        return None
+    root = nw.Tensor("root", layer.outputs[0].info)
+    return [
+        nw.Layer(layer.name, _SQRT, layer.inputs, (root,)),
+        nw.Layer(layer.name, _DIVIDE, (_constant(1), root), layer.outputs),
+    ]
+
+
+def _upsampling(op: nw.TransposeConvolution2dQueueDescriptor, layer: nw.Layer) -> list[nw.Layer] | None:
+    """Where windows tile the output, one wide product makes a whole window. A few filters would leave lanes idle."""
+    (x, weights, *bias), (y,), block = layer.inputs, layer.outputs, op.stride_x
+    filters = weights.info.value
+    if filters is None or any(tensor.info.dtype != "float32" for tensor in layer.inputs):
+        return None
+    tiles = all(
+        w.taps == w.span == w.stride == block and w.before == w.after == 0 for w in op.windows(layer.input_infos)
+    )
+    *pixels, depth = x.info.shape
+    if not tiles or block == 1 or op.data_layout != "NHWC" or filters.shape[3] != depth or len(filters) >= _FULL_WIDTH:
+        return None
+    inputs = [x, _constant(filters.transpose(1, 2, 0, 3).reshape(-1, 1, 1, filters.shape[3]))]
+    inputs += [_constant(np.tile(np.ravel(tensor.info.value), block**2)) for tensor in bias]  # type: ignore[arg-type]
+    windows = nw.Tensor("windows", y.info.with_shape((*pixels, len(filters) * block**2)))
+    product = nw.Convolution2dQueueDescriptor(fused_activation=op.fused_activation)
+    return [
+        nw.Layer(layer.name, product, tuple(inputs), (windows,)),
+        nw.Layer(layer.name, nw.DepthToSpaceQueueDescriptor(block_size=block), (windows,), (y,)),
+    ]
+
+
+_FORMS: dict[str, Callable[[Any, nw.Layer], list[nw.Layer] | None]] = {
+    "ElementwiseUnary": _reciprocal_root,
+    "TransposeConvolution2d": _upsampling,
+}
