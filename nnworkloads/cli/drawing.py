@@ -8,7 +8,7 @@ from attrs import frozen
 import nnworkloads as nw
 
 ROW = 26
-LANE = 14
+LANE = 12
 
 
 @frozen
