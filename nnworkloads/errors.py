@@ -32,5 +32,6 @@ def suggest(word: str, known: Iterable[str]) -> str:
     names = {name.lower(): name for name in known}
     if near := get_close_matches(word.lower(), names, n=1):
         return f"did you mean {names[near[0]]!r}?"
-    listed = [*names.values()][:_LISTED] + ["..."] * (len(names) > _LISTED)
+    listed = [name if name.isprintable() else repr(name) for name in [*names.values()][:_LISTED]]
+    listed += ["..."] * (len(names) > _LISTED)
     return f"known: {', '.join(listed)}" if names else "there are none"

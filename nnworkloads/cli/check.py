@@ -7,7 +7,8 @@ import click
 from attrs import evolve
 
 import nnworkloads as nw
-from nnworkloads.cli.common import FAILED, FINE, Command, counted, lines, load_model, model_options, print_json
+from nnworkloads.cli.common import FAILED, FINE, Command, counted, load_model, model_options, print_json
+from nnworkloads.descriptors.findings import printable
 from nnworkloads.formats.files import write_file
 
 
@@ -39,9 +40,9 @@ def check(model: Path, target: str | None, html: Path | None, show_all: bool, as
 def _text(graph: nw.Graph, report: nw.Report, show_limits: bool) -> str:
     ports = [f"input  {tensor.name}: {tensor.info}" for tensor in graph.inputs]
     ports += [f"output {name}: {tensor.info}" for name, tensor in zip(graph.output_names, graph.outputs)]
-    text = [lines(port.replace("\n", "\\n")) for port in ports]
+    text = list(map(printable, ports))
     if report.limits and not show_limits:
         layers = {(finding.layer_index, finding.layer): str(finding.operator) for finding in report.limits}
-        text.append(f"beyond Arm NN's limits (--target armnn or --all says how): {counted(layers.values())}")
+        text.append(printable(f"beyond Arm NN's limits (--target armnn or --all says how): {counted(layers.values())}"))
         report = evolve(report, findings=tuple(f for f in report.findings if f.severity is not nw.Severity.LIMIT))
     return "\n".join([*text, str(report)])

@@ -51,7 +51,7 @@ class Command(click.Command):
                 status, message, details = FAILED, f"out of memory: {error}", {}
             except KeyboardInterrupt:
                 status, message, details = INTERRUPTED, "interrupted", {}
-        click.echo(f"error: {lines(message)}", err=True)
+        click.echo(_message("error", message), err=True)
         if ctx.params["as_json"]:
             print_json({"error": message, **details})
         ctx.exit(status)
@@ -61,8 +61,13 @@ def lines(text: str) -> str:
     return "\n".join(map(printable, text.split("\n")))
 
 
+def _message(kind: str, text: str) -> str:
+    """Further lines are indented, so that a name from a model cannot pose as a line of ours."""
+    return f"{kind}: {lines(text)}".replace("\n", "\n  ")
+
+
 def note(text: str) -> None:
-    click.echo(f"note: {lines(text)}", err=True)
+    click.echo(_message("note", text), err=True)
 
 
 def print_json(document: Any) -> None:

@@ -71,6 +71,12 @@ class Request:
     tune: bool
 
 
+def refuse_huge_tensors(model: Graph, sizes: Mapping[str, int]) -> None:
+    for tensor in (*model.inputs, *model.producers):
+        if (info := tensor.info.bind(sizes)).is_static:
+            CAPS.enforce("tensor_bytes", info.nbytes, f"tensor {quoted(tensor.name)}")
+
+
 def simplified(model: Graph, keep: Collection[int] = (), rewrite: bool = True) -> Graph:
     """The graph that backends see."""
     numbered = (evolve(x, sources=(at,)) if x.sources != (at,) else x for at, x in enumerate(model.layers))
@@ -82,9 +88,7 @@ class Router:
     """Chooses a backend for each layer of a static graph, and compiles the parts."""
 
     def __init__(self, model: Graph, request: Request) -> None:
-        for tensor in (*model.inputs, *model.producers):
-            if tensor.info.is_static:
-                CAPS.enforce("tensor_bytes", tensor.info.nbytes, f"tensor {quoted(tensor.name)}")
+        refuse_huge_tensors(model, {})
         self.model, self.request = model, request
         pins = request.pins
         self._pins = {position: pins[layer.name] for position, layer in enumerate(model.layers) if layer.name in pins}

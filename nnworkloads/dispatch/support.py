@@ -120,7 +120,10 @@ class SupportTable:
         if self.armnn_limits:
             refusals += [Refusal(f.message, f.unless) for f in layer.findings if f.severity is Severity.LIMIT]
         if (self.tflite or self.builtins) and all(refusal.unless is not None for refusal in refusals):
-            refusals += self._form(_bound(layer, example) if example else layer)[1]
+            try:
+                refusals += self._form(_bound(layer, example) if example else layer)[1]
+            except MemoryError:
+                refusals.append(Refusal("its form in TFLite does not fit into memory"))
         return refusals
 
     def form(self, layer: Layer) -> Sequence[Layer]:

@@ -11,7 +11,7 @@ from attrs import evolve, frozen
 from nnworkloads.descriptors.findings import printable, quoted, shortened
 from nnworkloads.dispatch.backend import Backend
 from nnworkloads.dispatch.partition import partition
-from nnworkloads.dispatch.plan import simplified
+from nnworkloads.dispatch.plan import refuse_huge_tensors, simplified
 from nnworkloads.dispatch.registry import engines_of, get_backend, load_backend
 from nnworkloads.dispatch.samples import example_sizes
 from nnworkloads.dispatch.support import Refusal, SupportTable
@@ -153,6 +153,7 @@ class _Survey:
     def __init__(
         self, model: Graph, judge: SupportTable | Backend, given: Sequence[Condition], sizes: Mapping[str, int]
     ) -> None:
+        refuse_huge_tensors(model, sizes)
         self.model, self.seen, self.given = model, simplified(model), given
         self.refusals: dict[Layer, list[Refusal]] = {}
         self.branches: dict[Layer, list[_Survey]] = {}

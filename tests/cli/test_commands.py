@@ -1,43 +1,13 @@
 import json
-from html.parser import HTMLParser
+from pathlib import Path
 
 import numpy as np
 import pytest
-from click.testing import CliRunner
-from PIL import Image
 
 import nnworkloads as nw
-from nnworkloads.cli import main
+from tests.cli.running import as_json, cli, saved
 from tests.core.graphs import ADD, chain, floats, ramp
 from tests.tflite.raw import T, const, model, operator, pack
-
-
-@pytest.fixture(autouse=True)
-def _in_a_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
-def cli(*arguments, status=0):
-    result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
-    assert result.exit_code == status, result.output
-    return result
-
-
-def as_json(*arguments, status=0):
-    return json.loads(cli(*arguments, "--json", status=status).stdout)
-
-
-def saved(content, name="modèle 1.BIN"):
-    with open(name, "wb") as file:  # noqa: PTH123
-        file.write(nw.to_tflite(content) if isinstance(content, nw.Graph) else content)
-    return name
-
-
-def identity(info):
-    builder = nw.GraphBuilder()
-    return saved(
-        builder.build({"y": builder.add(nw.ReshapeQueueDescriptor(target_shape=info.shape), builder.input("x", info))})
-    )
 
 
 def crop(name="t0"):
@@ -74,16 +44,35 @@ def test_a_boards_backend_is_a_target_on_a_laptop(models):
     assert (target["name"], target["accelerated_share"], len(target["partitions"])) == ("CpuAcc.armnn", 1, 1)
 
 
-def test_names_stay_text_in_the_page(tmp_path):
-    name = '</title><script>alert("x")</script><img src=x>'
-    cli("check", crop(name), "--dim", f"{name}[0]=1..9", "--html", "page.html", status=1)
-    tags, text = set(), []
-    parser = HTMLParser()
-    parser.handle_starttag, parser.handle_data = lambda tag, _: tags.add(tag), text.append
-    parser.feed((tmp_path / "page.html").read_text(encoding="utf-8"))
-    assert "svg" in tags
-    assert not tags & {"script", "img", "link"}
-    assert name in text
+def test_a_target_report_covers_a_model_whose_shape_arithmetic_is_gone(models):
+    target = as_json("check", models / "yunet_dynamic.onnx", "--target", "CpuAcc.armnn")["target"]
+    running = [layer["layer"] for layer in target["layers"] if layer["status"] != "folded"]
+    assert {name for part in target["partitions"] for name in part["layers"]} == set(running)
+    assert target["sizes"] == {"batch": 1, "height": 128, "width": 128}
+
+
+def test_a_target_report_and_its_page_look_into_branches(models):
+    text = cli("check", models / "silero_vad.onnx", "--target", "CpuAcc.armnn", "--html", "page.html").stdout
+    assert text.count("declined: UnidirectionalSequenceLstm") == 1
+    assert text.count('/rnn/LSTM" (UnidirectionalSequenceLstm)') == 2
+    assert Path("page.html").read_text(encoding="utf-8").count("<b>UnidirectionalSequenceLstm</b>") == 2
+
+
+def test_made_up_inputs_suit_a_model_with_a_setting(models):
+    np.save("audio.npy", np.zeros((3, 576), np.float32))
+    notes = cli("run", models / "silero_vad.onnx", "--input", "input=audio.npy").stderr
+    assert "with shape [2, 3, 128]" in notes
+    assert "'sr' was not given, and is 16000" in notes
+    refusal = cli(
+        "run", models / "silero_vad.onnx", "--input", "input=audio.npy", "--input", "sr=8000", "--json", status=2
+    )
+    assert "--input state=FILE" in refusal.stderr
+
+
+def test_errors_are_json_too():
+    assert "--bad" in as_json("check", "--bad", status=2)["error"]
+    document = as_json("run", crop(), "--dim", "t0[0]=4", status=1)
+    assert (document["verdict"], document["findings"][0]["code"]) == ("invalid", "out-of-bounds")
 
 
 @pytest.mark.parametrize(
@@ -110,6 +99,9 @@ def test_a_file_that_is_no_model(command, content, message):
         (["--input", "pickled.npy"], "cannot read pickled.npy"),
         (["--input", "absent.npy"], "No such file"),
         (["--input", "X=wide.npy"], "did you mean 'x'"),
+        (["--input", "x=[1, 2, 3]"], "but its shape is [3]"),
+        (["--cap", "layer=1"], "did you mean 'layers'"),
+        (["--dim", "y[0]=1"], "there is no dim"),
         (["--backends", "CpuAc"], "did you mean 'CpuAcc'"),
         (["--dim", "x[0]=a"], "NAME=SIZE"),
         (["--output", "."], "cannot write"),
@@ -148,27 +140,6 @@ def test_the_cat_is_class_286(models, backend):
     text = cli("run", models / "mobilenet_v2_uint8.tflite", "--input", picture, "--backends", backend).stdout
     assert "largest: 286 " in text
     assert f"{backend} ran 66 of 66 layers" in text
-
-
-@pytest.mark.parametrize(
-    ("mode", "colour", "info", "options", "pixel"),
-    [
-        ("RGB", (255, 0, 51), floats(1, 2, 5, 3), [], [1, 0, 0.2]),
-        ("RGB", (255, 0, 51), floats(1, 3, 2, 5), ["--range", "-1..1"], [1, -1, -0.6]),
-        ("L", 51, floats(2, 5, 3), [], [0.2] * 3),
-        ("RGBA", (0, 0, 0, 0), floats(1, 2, 5, 3), [], [1] * 3),
-        ("I;16", 13107, floats(1, 2, 5), [], [0.2]),
-        ("RGB", (255, 0, 51), nw.TensorInfo((1, 2, 5, 3), "int8", scale=0.5), [], [127, -128, -77]),
-        ("L", 255, nw.TensorInfo((1, 2, 5, 1), "uint8", scale=0.5, zero_point=3), ["--range", "0..10"], [23]),
-    ],
-)
-def test_pictures_are_fitted(mode, colour, info, options, pixel):
-    Image.new(mode, (7, 9), colour).save("picture", "PNG")
-    result = cli("run", identity(info), "--input", "picture", *options, "--json")
-    values = np.array(json.loads(result.stdout)["outputs"]["y"]["values"])
-    pixels = np.moveaxis(values, 1, -1) if info.shape[1] == 3 else values
-    np.testing.assert_allclose(pixels.reshape(10, -1), [pixel] * 10, atol=1e-6)
-    assert "resized from 7×9 to 5×2" in result.stderr
 
 
 def test_bench_gives_percentiles_a_profile_and_a_trace(tmp_path):

@@ -22,9 +22,7 @@ from tools.fuzz.damage import EDGES, damaged
 SEPARATOR = b"\n--- data.npz ---\n"  # Between the two files of a reproducer.
 
 _VALUES = (*EDGES, 2**63, 10**30, 0.5, 1e308, True, False, "", "*", "[", "a/b", "\x1b[2J<b>", [], {}, [[]], [{}])
-_WORDS = (
-    "input inputs output.shape None 0 -1 1e999 10000000000000000000000 'a' () [:] [9] .scales * // % in not".split()
-)
+_WORDS = ("inputs", "output.shape", "None", "0", "-1", "1e999", "9" * 30, "'a'", "()", "[:]", "[9]", "*", "%", " in ")
 
 
 def table(random: Random) -> bytes:

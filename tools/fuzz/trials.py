@@ -23,8 +23,8 @@ _RUN_BYTES = 1 << 22
 _RUN_WORK = 1 << 26
 
 
-def try_model(data: bytes) -> str:
-    """Reads and checks a model. One that is not invalid is held to a target, and run on the default order."""
+def try_model(data: bytes, backends: str | None = None) -> str:
+    """Reads and checks a model. One that is not invalid is held to a target, and run."""
     graph = nw.load(data)
     report = nw.check(graph)
     json.dumps([str(report), report.as_dict()], allow_nan=False)
@@ -34,7 +34,7 @@ def try_model(data: bytes) -> str:
     json.dumps([str(target), target.as_dict()], allow_nan=False)
     if _is_tedious(graph, example_sizes(graph, report) or {}):
         return "valid, too large to try"
-    with nw.compile(graph, threads=1) as session:
+    with nw.compile(graph, backends, threads=1) as session:
         session.run(nw.random_inputs(graph))
         str(session.placement)
     return "ran"

@@ -114,8 +114,8 @@ class File:
     def subgraph(self, index: int) -> Subgraph:
         table = item(self.subgraphs, index, "subgraph")
         with parsing():
+            CAPS.enforce("layers", min(table.OperatorsLength(), len(self.data) // 4), "the model")
             operators = self.tables(table, "Operators")
-            CAPS.enforce("layers", len(operators), "the model")
             inputs, outputs = vector(table.InputsAsNumpy()), vector(table.OutputsAsNumpy())
             tensors = self.tables(table, "Tensors")
             self.spend(_TABLE_BYTES + 4 * (len(tensors) + len(inputs) + len(outputs)))

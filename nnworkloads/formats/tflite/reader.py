@@ -150,7 +150,7 @@ class Scope:
         except NotModelled as reason:
             updates = tuple(at for at, index in enumerate(op.node.inputs) if index != -1 and self.is_variable(index))
             source = Unmodelled(op.node, updates, tuple(op.intermediates))
-            stand_in = StandInQueueDescriptor(operator=op.builtin, reason=str(reason), source=source)
+            stand_in = StandInQueueDescriptor(operator=printable(op.builtin), reason=str(reason), source=source)
             op.emit(stand_in, *op.inputs, updates=updates)
 
 

@@ -57,7 +57,7 @@ def _read_range(op: Operator) -> None:
         steps = float((last - first) / delta)
     if not 0 <= steps < math.inf:
         raise op.fail(Code.PARAMETER, f"steps of {delta} do not lead from {first} to {last}")
-    CAPS.enforce("tensor_bytes", math.ceil(steps) * delta.itemsize, "a range")
+    CAPS.enforce("expanded_bytes", math.ceil(steps) * delta.itemsize, "a range")
     values = np.full(math.ceil(steps), delta)
     values[:1] = first
     constant = TensorInfo.constant(np.cumsum(values, dtype=values.dtype))  # LiteRT adds step by step too.

@@ -268,7 +268,7 @@ def _read_matrix_diag(op: Operator) -> None:
         height, width = rest.info.shape[-2:]
     if isinstance(height, Dim) or isinstance(width, Dim):
         raise NotModelled("the size of its matrices is dynamic")
-    CAPS.enforce("tensor_bytes", height * width, "a diagonal matrix")
+    CAPS.enforce("expanded_bytes", height * width, "a diagonal matrix")
     line = (height, 1) if height <= width else (1, width)
     spread = op.add(ReshapeQueueDescriptor(target_shape=diagonal.info.shape[:-1] + line), diagonal)
     op.emit(
