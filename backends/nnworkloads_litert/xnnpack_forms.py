@@ -1,5 +1,6 @@
 """Layers that XNNPACK takes, but computes better in another form."""
 
+import platform
 from collections.abc import Callable
 from typing import Any
 
@@ -11,6 +12,10 @@ import nnworkloads as nw
 _SQRT = nw.ElementwiseUnaryQueueDescriptor(operation=nw.UnaryOperation.SQRT)
 _DIVIDE = nw.ElementwiseBinaryQueueDescriptor(operation=nw.BinaryOperation.DIV)
 _FULL_WIDTH = 64  # The most output channels that a kernel computes at once.
+_MOST_DEPTHWISE_TAPS, _LEAST_DEPTHWISE_CHANNELS = 25, 8
+# With AVX-512, 32 filters take less time than 17. With AVX2, they take as long.
+_X86_TILE, _LEAST_PADDED_DEPTH = 32, 256
+_IS_X86 = platform.machine() in ("x86_64", "AMD64")
 
 
 def adapted(graph: nw.Graph) -> nw.Graph:
@@ -58,7 +63,39 @@ def _upsampling(op: nw.TransposeConvolution2dQueueDescriptor, layer: nw.Layer) -
     ]
 
 
+def _narrow_convolution(op: nw.Convolution2dQueueDescriptor, layer: nw.Layer) -> list[nw.Layer] | None:
+    """The kernels run across output channels, and are slow on counts that fit their vectors badly."""
+    (x, weights, *bias), (y,), filters = layer.inputs, layer.outputs, layer.inputs[1].info.value
+    if filters is None or op.data_layout != "NHWC" or any(tensor.info.dtype != "float32" for tensor in layer.inputs):
+        return None
+    count, height, width, depth = filters.shape
+    if depth != x.info.shape[3]:
+        return None
+    pixels = y.info.shape[:3]
+    if count == 1 and 1 < height * width <= _MOST_DEPTHWISE_TAPS and depth >= _LEAST_DEPTHWISE_CHANNELS:
+        names = set(op.parameters) - {"groups", "bias_enabled", "fused_activation"}
+        first: nw.QueueDescriptor = nw.DepthwiseConvolution2dQueueDescriptor(**{n: op.parameters[n] for n in names})
+        terms = nw.Tensor("terms", y.info.with_shape((*pixels, depth)))
+        sums, total = nw.Tensor("sums", y.info), nw.AdditionQueueDescriptor(fused_activation=op.fused_activation)
+        offset = _constant(np.ravel(bias[0].info.value if bias else 0))  # type: ignore[arg-type]
+        return [
+            nw.Layer(layer.name, first, (x, weights), (terms,)),
+            nw.Layer(layer.name, nw.ReduceQueueDescriptor(v_axis=(3,), keep_dims=True), (terms,), (sums,)),
+            nw.Layer(layer.name, total.general(), (sums, offset), (y,)),
+        ]
+    if _X86_TILE // 2 < count < _X86_TILE and filters[0].size >= _LEAST_PADDED_DEPTH and _IS_X86:
+        more = [(0, _X86_TILE - count)] + [(0, 0)] * 3
+        inputs = [_constant(np.pad(filters, more)), *(_constant(np.pad(np.ravel(t.info.value), more[0])) for t in bias)]  # type: ignore[arg-type]
+        wide = nw.Tensor("wide", y.info.with_shape((*pixels, _X86_TILE)))
+        return [
+            nw.Layer(layer.name, op, (x, *inputs), (wide,)),
+            nw.Layer(layer.name, nw.SliceQueueDescriptor(begin=(0, 0, 0, 0), size=y.info.shape), (wide,), (y,)),
+        ]
+    return None
+
+
 _FORMS: dict[str, Callable[[Any, nw.Layer], list[nw.Layer] | None]] = {
+    "Convolution2d": _narrow_convolution,
     "ElementwiseUnary": _reciprocal_root,
     "TransposeConvolution2d": _upsampling,
 }

@@ -19,6 +19,7 @@ from nnworkloads.descriptors.slicing import SliceQueueDescriptor, SplitterQueueD
 from nnworkloads.descriptors.windows import Padding
 from nnworkloads.graph.graph import Layer, Tensor
 from nnworkloads.graph.rewrites.patterns import ADD, MUL, SUB, floats, is_float32
+from nnworkloads.shapes.caps import CAPS
 from nnworkloads.shapes.dtypes import FLOATS
 
 _JOINED_AT_ONCE = 4
@@ -163,6 +164,8 @@ def _pad(parts: _Parts, op: PadQueueDescriptor) -> None:
     """A concatenation with constants, or with parts of the input."""
     (x, *value), (y,), mode = parts.inputs, parts.outputs, op.padding_mode
     if value or mode == "wrap" or (mode == "constant" and op.pad_value is None):
+        return
+    if mode == "constant" and y.info.nbytes - x.info.nbytes > CAPS.expanded_bytes:
         return
     if x.info.quantization != y.info.quantization or (mode == "edge" and np.max(op.pad_list, initial=0) > _MOST_COPIES):
         return

@@ -1,5 +1,7 @@
 """Computes, once, the layers whose results do not depend on a run's inputs."""
 
+from collections.abc import Iterable
+
 import numpy as np
 from attrs import evolve
 
@@ -7,6 +9,7 @@ from nnworkloads.dispatch.backend import Options
 from nnworkloads.dispatch.registry import get_backend
 from nnworkloads.graph.graph import Graph, Tensor
 from nnworkloads.graph.rewrites.patterns import Dequantized
+from nnworkloads.shapes.caps import CAPS
 from nnworkloads.shapes.conditions import Condition
 from nnworkloads.shapes.dims import Dim
 
@@ -22,6 +25,7 @@ def fold_constants(graph: Graph) -> Graph:
         elif (
             all(tensor.info.value is not None for tensor in inputs)
             and all(tensor.info.is_static for tensor in layer.outputs)
+            and _bytes(layer.outputs) <= max(CAPS.expanded_bytes, 8 * _bytes(inputs))
             and not (reference := get_backend("CpuRef.numpy")).declines(layer := evolve(layer, inputs=inputs))
         ):
             values = list(reference.compile(Graph((), layer.outputs, (layer,)), Options())())
@@ -39,3 +43,7 @@ def fold_constants(graph: Graph) -> Graph:
 
 def _is_known(tensor: Tensor) -> bool:
     return tensor.elements is not None and not any(isinstance(item, Dim | Condition) for item in tensor.elements.flat)
+
+
+def _bytes(tensors: Iterable[Tensor]) -> int:
+    return sum(tensor.info.nbytes for tensor in tensors)

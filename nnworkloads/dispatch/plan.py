@@ -1,5 +1,7 @@
 """Routes each layer of a static graph to a backend, and compiles the parts."""
 
+import math
+from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -15,7 +17,7 @@ from nnworkloads.dispatch.partition import partition
 from nnworkloads.dispatch.program import Step, link
 from nnworkloads.dispatch.registry import Candidate
 from nnworkloads.errors import BackendError, Error, UnsupportedError
-from nnworkloads.graph.control_flow import IfQueueDescriptor
+from nnworkloads.graph.control_flow import Nesting
 from nnworkloads.graph.graph import Graph, Layer
 from nnworkloads.graph.rewrites import optimize
 from nnworkloads.shapes.caps import CAPS
@@ -77,11 +79,13 @@ def refuse_huge_tensors(model: Graph, sizes: Mapping[str, int]) -> None:
             CAPS.enforce("tensor_bytes", info.nbytes, f"tensor {quoted(tensor.name)}")
 
 
-def simplified(model: Graph, keep: Collection[int] = (), rewrite: bool = True) -> Graph:
+def simplified(
+    model: Graph, keep: Collection[int] = (), rewrite: bool = True, rank: Callable[[Layer], float] | None = None
+) -> Graph:
     """The graph that backends see."""
     numbered = (evolve(x, sources=(at,)) if x.sources != (at,) else x for at, x in enumerate(model.layers))
     graph = fold_constants(evolve(model, layers=tuple(numbered)))
-    return optimize(graph, keep) if rewrite else graph
+    return optimize(graph, keep, rank) if rewrite else graph
 
 
 class Router:
@@ -92,11 +96,11 @@ class Router:
         self.model, self.request = model, request
         pins = request.pins
         self._pins = {position: pins[layer.name] for position, layer in enumerate(model.layers) if layer.name in pins}
-        self.graph = simplified(model, self._pins, request.rewrite)
-        self._declined: dict[Layer, Declined] = {layer: {} for layer in self.graph.layers}
+        self._declined: dict[Layer, Declined] = defaultdict(dict)
         self._brancher, self._sizer = Brancher(partial(_plan, request)), Sizer(partial(_plan, request))
         self._accepted: set[tuple[Backend, Layer]] = set()
         self._compiled: dict[tuple[Backend, tuple[Layer, ...], Options], Part] = {}
+        self.graph = simplified(model, self._pins, request.rewrite, self._rank)
 
     def plan(self, options: Options, avoided: Mapping[Layer, Declined] | None = None) -> Plan:
         """A part that fails to compile moves to the next backends. `avoided` passes over backends that would do."""
@@ -111,14 +115,21 @@ class Router:
             failure = BackendError
         steps = [Step(part.run, part.graph.inputs, part.graph.outputs) for part in parts]
         run = link([*graph.inputs, *(state.tensor for state in graph.state)], graph.results, steps)
-        declined = {layer: {**reasons, **avoided.get(layer, {})} for layer, reasons in self._declined.items()}
+        declined = {layer: {**self._declined[layer], **avoided.get(layer, {})} for layer in graph.layers}
         return Plan(graph, tuple(parts), partial(_placement, self.model, owners, declined), options, run)
+
+    def _rank(self, layer: Layer) -> float:
+        try:
+            self._route(layer, {}, UnsupportedError)
+        except UnsupportedError:
+            return math.inf
+        return sum(each.backend is not None and each.id in self._declined[layer] for each in self.request.order)
 
     def _route(self, layer: Layer, avoided: Declined, failure: type[Error]) -> Backend:
         """The first backend that takes the layer. The reasons of those before it are recorded."""
         if not all(tensor.info.is_static for tensor in layer.inputs):
             return self._sizer
-        if isinstance(layer.descriptor, IfQueueDescriptor):
+        if isinstance(layer.descriptor, Nesting):
             return self._brancher
         declined = self._declined[layer]
         for candidate in [self._pins[at] for at in layer.sources if at in self._pins][:1] or self.request.order:

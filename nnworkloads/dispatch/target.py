@@ -17,7 +17,7 @@ from nnworkloads.dispatch.samples import example_sizes
 from nnworkloads.dispatch.support import Refusal, SupportTable
 from nnworkloads.errors import BackendError
 from nnworkloads.graph.check import check
-from nnworkloads.graph.control_flow import IfQueueDescriptor, is_broken
+from nnworkloads.graph.control_flow import Nesting, is_broken
 from nnworkloads.graph.graph import Graph, Layer
 from nnworkloads.graph.specialize import specialize
 from nnworkloads.shapes.conditions import Condition
@@ -154,19 +154,24 @@ class _Survey:
         self, model: Graph, judge: SupportTable | Backend, given: Sequence[Condition], sizes: Mapping[str, int]
     ) -> None:
         refuse_huge_tensors(model, sizes)
-        self.model, self.seen, self.given = model, simplified(model), given
         self.refusals: dict[Layer, list[Refusal]] = {}
         self.branches: dict[Layer, list[_Survey]] = {}
         is_implied = cache(partial(implies, given))
+
+        @cache
+        def refusals(layer: Layer) -> list[Refusal]:
+            if not isinstance(judge, SupportTable):
+                return list(map(Refusal, judge.declines(layer)))
+            return [r for r in judge.refusals(layer, sizes) if r.unless is None or not is_implied(r.unless)]
+
+        self.model, self.given = model, given
+        self.seen = simplified(model, rank=lambda layer: any(r.unless is None for r in refusals(layer)))
         for layer in self.seen.layers:
-            if isinstance(layer.descriptor, IfQueueDescriptor):
-                graphs = [Graph((), (), ()) if is_broken(branch) else branch for branch in layer.descriptor.branches]
+            if isinstance(layer.descriptor, Nesting):
+                graphs = [Graph((), (), ()) if is_broken(g) else g for g in layer.descriptor.branches.values()]
                 self.branches[layer] = [_Survey(g, judge, [*given, *check(g).conditions], sizes) for g in graphs]
-            elif isinstance(judge, SupportTable):
-                found = judge.refusals(layer, sizes)
-                self.refusals[layer] = [r for r in found if r.unless is None or not is_implied(r.unless)]
             else:
-                self.refusals[layer] = list(map(Refusal, judge.declines(layer)))
+                self.refusals[layer] = refusals(layer)
 
     def layers(self) -> tuple[LayerSupport, ...]:
         heirs: dict[int, list[Layer]] = {}

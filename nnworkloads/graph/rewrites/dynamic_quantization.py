@@ -8,6 +8,7 @@ from nnworkloads.descriptors import catalog as d
 from nnworkloads.graph.graph import Layer, Tensor
 from nnworkloads.graph.rewrites.patterns import ADD, CONVOLUTIONS, DIV, SUB, Binary, floats, is_float32, is_plain
 from nnworkloads.graph.rewrites.sweep import Result, Rules, Sweep
+from nnworkloads.shapes.caps import CAPS
 from nnworkloads.shapes.dtypes import Array, DataType
 from nnworkloads.shapes.tensor import Quantization, TensorInfo
 
@@ -99,7 +100,7 @@ def _hybrid_product(graph: Sweep, source: Layer, weights: Array, y: TensorInfo) 
     """Engines quantise each row over its own range. Two more columns, with weights of 0, make that range 255 levels."""
     levels, bottom = _levels(graph, source)
     *rows, depth = levels.info.shape
-    if all(isinstance(size, int) for size in rows):
+    if levels.info.is_static and 8 * int(levels.info.size // depth) <= CAPS.expanded_bytes:
         ends = floats(np.broadcast_to([0, 255], (*rows, 2)))  # type: ignore[arg-type]
     else:
         stretch = d.BroadcastToQueueDescriptor(broadcast_to_shape=(*rows, 2))
