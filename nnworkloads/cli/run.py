@@ -21,15 +21,23 @@ from nnworkloads.cli.common import (
     threads_option,
 )
 from nnworkloads.cli.feeding import fed_inputs, input_options
-from nnworkloads.descriptors.findings import printable, shortened
+from nnworkloads.descriptors.findings import printable
 from nnworkloads.formats.arrays import write_arrays
 
 _TOP = 5
 _LISTED = 4096  # Larger outputs are only summed up in JSON: --output has them whole.
 
+
+def _pins(ctx: click.Context, param: click.Parameter, given: Sequence[str]) -> dict[str, str]:
+    if not all("=" in text for text in given):
+        raise click.BadParameter("a pin is LAYER=BACKEND")
+    return {layer: backend for layer, _, backend in (text.rpartition("=") for text in given)}
+
+
 # Gives keywords of `nw.compile`.
 compile_options = options(
     click.option("--backends", metavar="A,B", help="The order of backends. Default: CpuAcc,CpuRef."),
+    click.option("--pin", multiple=True, callback=_pins, metavar="LAYER=BACKEND", help="Run a layer on this backend."),
     threads_option,
     click.option("--float16", "allow_float16", is_flag=True, help="Let backends compute float32 layers in float16."),
     click.option("--tune", is_flag=True, help="Time placements and thread counts, and keep the fastest."),
@@ -110,8 +118,8 @@ def _json_values(values: Any) -> Any:
 
 def _print_placement(placement: Sequence[nw.Placement], each_layer: bool) -> None:
     if each_layer:
-        rows = [(printable(shortened(p.layer)), printable(p.operator), p.backend or "-", _why(p)) for p in placement]
-        print_table(("layer", "operator", "backend", ""), [(*row[:3], "\n".join(row[3])) for row in rows])
+        rows = [(p.operator, p.backend or "-", "; ".join(_why(p)), printable(p.layer)) for p in placement]
+        print_table(("operator", "backend", "why", "layer"), rows)  # The whole name, which --pin takes.
         return
     running = [place for place in placement if place.backend]
     for backend in dict.fromkeys(place.backend for place in running):

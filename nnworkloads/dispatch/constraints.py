@@ -1,6 +1,7 @@
 """Turns the keys of a support table's rule into constraints. Each gives the check, the reason and the docs."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 from attrs import frozen
@@ -43,6 +44,10 @@ def expect(value: Any, kind: Any, what: str) -> Any:
     return value
 
 
+def number(what: str, value: Any) -> Any:
+    return expect(value, int | float, what)
+
+
 def known_keys(table: Any, keys: Collection[str], what: str) -> dict[str, Any]:
     for key in expect(table, dict, what):
         if key not in keys:
@@ -59,7 +64,7 @@ def on_port(port: str, properties: Any) -> Iterator[Constraint]:
 
     owner = "each tensor" if port == "all" else port
     for name, allowed in known_keys(properties, _PROPERTIES, f"port {port}").items():
-        read, convert = ATTRIBUTES[name], DataType if name == "type" else None
+        read, convert = ATTRIBUTES[name], DataType if name == "type" else partial(number, name)
         subject = f"the {name.replace('_', ' ')} of {owner}"
         constraint = _allowing(subject, allowed, convert, lambda scope, read=read: list(map(read, tensors(scope))))  # type: ignore[misc]
         if isinstance(allowed, bool):
@@ -68,7 +73,7 @@ def on_port(port: str, properties: Any) -> Iterator[Constraint]:
         yield constraint
 
 
-def on_parameter(name: str, allowed: Any, convert: Callable[[Any], Any] | None) -> Constraint:
+def on_parameter(name: str, allowed: Any, convert: Callable[[Any], Any]) -> Constraint:
     return _allowing(name, allowed, convert, lambda scope: [scope[name]])
 
 
@@ -80,18 +85,18 @@ def on_expression(entry: Any, names: Collection[str]) -> Constraint:
 
 
 def _allowing(
-    subject: str, allowed: Any, convert: Callable[[Any], Any] | None, read: Callable[[Scope], list[Any]]
+    subject: str, allowed: Any, convert: Callable[[Any], Any], read: Callable[[Scope], list[Any]]
 ) -> Constraint:
     """`allowed` is one value, a list of them, or a range. A tuple of values must have each in the set."""
     if isinstance(allowed, Mapping):
         limits = known_keys(allowed, ("min", "max"), f"the range of {subject}")
-        low, high = (expect(limits[end], int | float, end) if end in limits else None for end in ("min", "max"))
+        low, high = (number(end, limits[end]) if end in limits else None for end in ("min", "max"))
         text = f"at most {high}" if low is None else f"at least {low}" if high is None else f"in {low}..{high}"
 
         def admits(value: Any) -> Truth:
             return all_of(low is None or ordered(low, value), high is None or ordered(value, high))
     else:
-        options = tuple(map(convert or (lambda value: value), allowed if isinstance(allowed, list) else [allowed]))
+        options = tuple(map(convert, allowed if isinstance(allowed, list) else [allowed]))
         text = printable(" or ".join(map(str, options)))
 
         def admits(value: Any) -> Truth:

@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
@@ -18,6 +18,7 @@ from nnworkloads.dispatch.constraints import (
     Constraint,
     expect,
     known_keys,
+    number,
     on_expression,
     on_parameter,
     on_port,
@@ -97,7 +98,7 @@ class SupportTable:
             for key in ("decompose", "in_float32")
         )
         known_keys(dict.fromkeys(decompose), DECOMPOSITIONS, "decompose")
-        name = printable(expect(document.get("name", name), str, "name"))
+        name = printable(expect(document.get("name", ""), str, "name") or name)
         return cls(name, rules, builtins=builtins, decompose=decompose, in_float32=in_float32, **flags)
 
     @cached_property
@@ -216,11 +217,11 @@ def _bound(layer: Layer, sizes: Mapping[str, int]) -> Layer:
 
 
 def _rules(document: Mapping[str, Any], section: str) -> Iterator[Rule]:
-    for number, entry in enumerate(expect(document.get(section, []), list, f"[[{section}]]"), 1):
+    for place, entry in enumerate(expect(document.get(section, []), list, f"[[{section}]]"), 1):
         try:
             yield (_layer_rule if section == "rule" else _builtin_rule)(entry)
         except Error as error:
-            raise FormatError(f"{section} {number}: {error}") from None
+            raise FormatError(f"{section} {place}: {error}") from None
 
 
 def _builtin_rule(entry: Any) -> Rule:
@@ -241,7 +242,7 @@ def _layer_rule(entry: Any) -> Rule:
     ports = {*_COMMON_NAMES[1:], *(port for cls in classes for port in cls.port_names())}
     names = {*_COMMON_NAMES, *ports, *(name for cls in classes for name in _fields(cls))}
     parameters = expect(rule.get("parameters", {}), dict, "parameters")
-    limits = [on_parameter(name, allowed, _choices(classes, name)) for name, allowed in parameters.items()]
+    limits = [on_parameter(name, allowed, _converter(classes, name)) for name, allowed in parameters.items()]
     return _rule(rule, [cls.name for cls in classes], ports, names, limits)
 
 
@@ -282,12 +283,13 @@ def _fields(cls: Any) -> Mapping[str, Any]:
     return attrs.fields_dict(cls)
 
 
-def _choices(classes: list[type[QueueDescriptor]], name: str) -> type[Choice] | None:
-    """The enumeration of a parameter, if it has one. Every operator of the rule must have the parameter."""
+def _converter(classes: list[type[QueueDescriptor]], name: str) -> Callable[[Any], Any]:
+    """What reads a value of a parameter. Every operator of the rule must have the parameter."""
     if not classes:
         raise FormatError("a rule with `parameters` must name its operators")
     for cls in classes:
         if name not in (fields := _fields(cls)):
             raise FormatError(f"{cls.name} has no parameter {name!r}; {suggest(name, fields)}")
     kinds = (fields[name].type, *get_args(fields[name].type))
-    return next((kind for kind in kinds if type(kind) is type(Choice) and issubclass(kind, Choice)), None)
+    textual = (kind for kind in kinds if kind is str or (type(kind) is type(Choice) and issubclass(kind, Choice)))
+    return next(textual, partial(number, name))

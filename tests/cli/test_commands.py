@@ -69,6 +69,11 @@ def test_made_up_inputs_suit_a_model_with_a_setting(models):
     assert "--input state=FILE" in refusal.stderr
 
 
+def test_a_layer_can_be_pinned():
+    placement = as_json("run", saved(chain(2)), "--pin", "b=CpuRef")["placement"]
+    assert [place["backend"] for place in placement] == ["CpuAcc.xnnpack", "CpuRef.numpy", "CpuAcc.xnnpack"]
+
+
 def test_errors_are_json_too():
     assert "--bad" in as_json("check", "--bad", status=2)["error"]
     document = as_json("run", crop(), "--dim", "t0[0]=4", status=1)

@@ -85,6 +85,7 @@ def test_a_file_is_read_as_editors_save_it(save, tmp_path):
         ("ports.weights", "ports.wieghts", "did you mean 'weights'"),
         ("max = 256", "most = 256", "no key 'most'"),
         ("max = 256", 'max = "256"', "must be a number"),
+        ("{ max = 256 }", '"256"', "must be a number"),
         ("note =", "notes =", "did you mean 'note'"),
         ("bias.max_value < 10", "bias.__class__", "a tensor has no"),
         ("bias.max_value < 10", "__import__('os')", "not allowed"),

@@ -10,7 +10,6 @@ from collections import Counter, defaultdict
 from collections.abc import Callable
 from importlib import import_module
 from multiprocessing.connection import Connection
-from pathlib import Path
 from random import Random
 from typing import Any
 
@@ -21,6 +20,8 @@ import nnworkloads as nw
 MEMORY_BYTES = 2 * 10**9
 CPU_SECONDS = 10
 _WALL_SECONDS = 600
+# What calls a parser or an engine, whose own errors are how it refuses.
+_CATCHERS = ("nnworkloads.formats", "nnworkloads_litert", "nnworkloads_armnn")
 
 # For each kind of file: what makes a mutant's bytes from a `Random`, and what uses them and names the outcome.
 KINDS = {
@@ -98,15 +99,12 @@ def _judged(error: BaseException) -> tuple[str, str | None]:
     root = error
     while root.__cause__:
         root = root.__cause__
-    ours = [frame for frame in traceback.extract_tb(root.__traceback__) if "nnworkloads" in frame.filename]
-    frame = (ours or traceback.extract_tb(root.__traceback__))[-1]
-    is_stumble = not isinstance(root, nw.Error) and not {"formats", "nnworkloads_litert"} & {
-        *Path(frame.filename).parts
-    }
+    places = [f"{frame.f_globals['__name__']}:{line}" for frame, line in traceback.walk_tb(root.__traceback__)]
+    place = next((place for place in reversed(places) if place.startswith("nnworkloads")), places[-1])
+    is_stumble = not isinstance(root, nw.Error) and not place.startswith(_CATCHERS)
     if isinstance(error, nw.Error) and not is_stumble and not isinstance(root, MemoryError):
         return "refused", None
-    detail = "".join(traceback.format_exception(root, limit=-4, chain=False))
-    return f"{type(root).__name__} at {Path(frame.filename).name}:{frame.lineno}", detail[-2000:]
+    return f"{type(root).__name__} at {place}", "".join(traceback.format_exception(root, limit=-4, chain=False))[-2000:]
 
 
 def _function(name: str) -> Any:
