@@ -53,7 +53,7 @@ def rewritten(graph, feeds=None, tolerance=2e-5, **options):
 
 
 def from_onnx(text, feeds=None, tolerance=2e-5, **constants):
-    """The kinds of layers that are left of a model, which also agrees with ONNX Runtime. A tuple is a random constant."""
+    """What is left of a model, which also agrees with ONNX Runtime. A tuple is the shape of a random constant."""
     arrays = {
         name: tiny.floats(*value, seed=number) if isinstance(value, tuple) else value
         for number, (name, value) in enumerate(constants.items())

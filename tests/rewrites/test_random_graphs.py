@@ -166,7 +166,8 @@ class Maker:
     def requantize(self, x):
         scale, zero_point = self.pick([(0.05, 120), (0.03, 0)])
         stored = nw.Quantization(scale, zero_point)
-        return self.add("Dequantize", self.add("Quantize", x, output_type="uint8", quantization=stored, rounding="half_to_even"))  # fmt: skip
+        x = self.add("Quantize", x, output_type="uint8", quantization=stored, rounding="half_to_even")
+        return self.add("Dequantize", x)
 
 
 MOVES = [Maker.transpose, Maker.reshape, Maker.pad, Maker.cut, Maker.join]
