@@ -10,6 +10,7 @@ import nnworkloads as nw
 from nnworkloads.cli.drawing import ROW, draw
 from nnworkloads.dispatch.target import LayerSupport
 from nnworkloads.formats.rendering import render
+from nnworkloads.graph.control_flow import Nesting
 from nnworkloads.shapes.binding import dims_of
 
 _LONGEST_DIM = 10
@@ -76,9 +77,9 @@ def _layer_rows(
     for position, layer in enumerate(graph.layers):
         support = supports[position] if supports else None
         reads, kind = [outer.get(tensor, tensor) for tensor in layer.inputs], support.status if support else "unplaced"
-        if isinstance(op := layer.descriptor, nw.IfQueueDescriptor):
+        if isinstance(op := layer.descriptor, Nesting):
             captured, reads = reads[1:], reads[:1]
-            for number, (name, branch) in enumerate(zip(("then", "else"), op.branches)):
+            for number, (name, branch) in enumerate(op.branches.items()):
                 given = dict(zip(branch.inputs, captured))
                 answers = support.branches[number] if support and support.branches else ()
                 yield Row("branching", name, layer.name, (), (), depth)

@@ -1,6 +1,6 @@
 """Builds a graph layer by layer, inferring each output as it goes."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from copy import copy
 from itertools import repeat
@@ -13,14 +13,14 @@ from numpy.typing import ArrayLike
 from nnworkloads.descriptors.base import Infos, QueueDescriptor
 from nnworkloads.descriptors.findings import Code, Finding, Severity
 from nnworkloads.descriptors.requirements import CannotInfer, Requirements
-from nnworkloads.errors import InvalidArgumentError
+from nnworkloads.errors import InvalidArgumentError, WrongTypeError
 from nnworkloads.graph.graph import Graph, Layer, State, Tensor
 from nnworkloads.graph.shape_arithmetic import MOST_ELEMENTS, evaluate
 from nnworkloads.shapes.binding import DimRanges, dims_of, has_bare_dims, identify, narrow
 from nnworkloads.shapes.caps import CAPS
 from nnworkloads.shapes.dims import Size
 from nnworkloads.shapes.dtypes import Array, DataType
-from nnworkloads.shapes.tensor import Quantization, TensorInfo, TypeLike
+from nnworkloads.shapes.tensor import Quantization, TensorInfo, TypeLike, as_infos
 
 _UNKNOWN = TensorInfo(None, "float32")
 _NO_ALIASES = repeat(None)
@@ -62,6 +62,8 @@ class GraphBuilder:
         """Adds inputs, with their dynamic dims fixed or bounded by `dims`."""
         if taken := self._inputs.keys() & infos.keys():
             raise InvalidArgumentError(f"there is already an input {taken.pop()!r}")
+        if not all(isinstance(name, str) and isinstance(info, TensorInfo) for name, info in infos.items()):
+            raise WrongTypeError(f"an input is a name and a TensorInfo, not {infos!r}")
         infos = {name: identify(name, info.with_value(None)) for name, info in infos.items()}
         for key, size in narrow(infos, dims or {}).items():
             self._agree(key, size)
@@ -78,9 +80,13 @@ class GraphBuilder:
         name: str = "constant",
     ) -> Tensor:
         """A constant with a copy of `value`. To share an array, make a `Tensor` of an info that has it as its value."""
-        kind = DataType(np.asarray(value).dtype if dtype is None else dtype)
-        with np.errstate(all="ignore"):
-            array = np.asarray(value).astype(kind.numpy, order="C")
+        try:
+            given = np.asarray(value)
+            kind = DataType(given.dtype if dtype is None else dtype)
+            with np.errstate(all="ignore"):
+                array = given.astype(kind.numpy, order="C")
+        except (TypeError, ValueError, OverflowError) as error:
+            raise InvalidArgumentError(f"{name!r} is not an array of a known type: {error}") from None
         if array.dtype.kind in "iub" and not np.array_equal(array, value):
             raise InvalidArgumentError(f"the values of {name!r} do not fit {kind}")
         array.flags.writeable = False
@@ -110,7 +116,7 @@ class GraphBuilder:
         self, op: QueueDescriptor, *inputs: Tensor, output: TensorInfo | None = None, name: str | None = None
     ) -> Tensor:
         """Adds a layer with one output. Declare that to have it checked, or to choose its quantisation."""
-        outputs = self.add_layer(op, inputs, outputs=output and [output], name=name)
+        outputs = self.add_layer(op, inputs, outputs=None if output is None else [output], name=name)
         if len(outputs) != 1:
             raise InvalidArgumentError(f"{op.name} has {len(outputs)} outputs here; use add_layer")
         return outputs[0]
@@ -126,12 +132,14 @@ class GraphBuilder:
         index: int | None = None,
     ) -> tuple[Tensor, ...]:
         """Adds a layer. Outputs that a fault leaves unknown are as declared, or else have unknown rank."""
+        if not isinstance(op, QueueDescriptor) or isinstance(inputs, Tensor):
+            raise WrongTypeError(f"expected a descriptor and a list of tensors, not {op!r} and {inputs!r}")
         position = len(self._layers)
         CAPS.enforce("layers", position + 1, "the graph")
         for tensor in inputs:
             self._own(tensor)
         name = f"{op.name}_{position}" if name is None else name
-        declared = None if outputs is None else tuple(outputs)
+        declared = None if outputs is None else as_infos(outputs)
         # Models repeat their blocks, so most layers pose a question that has been answered before.
         question = _question(op, inputs, declared)
         if (ruling := self._rulings.get(question)) is None:
@@ -165,8 +173,10 @@ class GraphBuilder:
         elif declared:
             infos = tuple(map(_merged, declared, infos))
         infos = tuple(map(_variable, infos))
-        elements = (evaluate(op.general(), inputs, infos) if valid else None) or [None] * len(infos)
-        return _Ruling(op, infos, elements, findings, valid and not any(map(has_bare_dims, infos)))
+        elements = evaluate(op.general(), inputs, infos) if valid else None
+        return _Ruling(
+            op, infos, elements or [None] * len(infos), findings, valid and not any(map(has_bare_dims, infos))
+        )
 
     @contextmanager
     def requiring(self, name: str | None, operator: str | None, index: int | None = None) -> Iterator[Requirements]:
@@ -180,7 +190,7 @@ class GraphBuilder:
 
     def build(self, outputs: Tensor | Sequence[Tensor] | Mapping[str, Tensor]) -> Graph:
         """The graph with these outputs, which a mapping also names."""
-        tensors = [outputs] if isinstance(outputs, Tensor) else outputs
+        tensors = outputs if isinstance(outputs, Iterable) else [outputs]
         tensors = tuple(tensors.values() if isinstance(tensors, Mapping) else tensors)
         for tensor in tensors:
             self._own(tensor)

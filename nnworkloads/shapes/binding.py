@@ -1,10 +1,12 @@
 """The dynamic dims of a set of inputs: giving each one an identity, narrowing them, and reading their sizes."""
 
 import operator
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import TypeAlias
 
-from nnworkloads.errors import InvalidArgumentError, suggest
+import numpy as np
+
+from nnworkloads.errors import InvalidArgumentError, WrongTypeError, suggest
 from nnworkloads.shapes.dims import Dim, Size, identified, is_bare, symbols
 from nnworkloads.shapes.tensor import TensorInfo
 
@@ -43,12 +45,14 @@ def keys_of(inputs: Mapping[str, TensorInfo]) -> dict[str, Size]:
 def look_up(key: str, keys: Mapping[str, Size]) -> Size:
     if key not in keys:
         dynamic = [name for name, size in keys.items() if isinstance(size, Dim)]
-        raise InvalidArgumentError(f"there is no dim {key!r}; {suggest(str(key), dynamic)}")
+        raise InvalidArgumentError(f"there is no dim {key!r}; {suggest(key, dynamic)}")
     return keys[key]
 
 
 def narrow(inputs: Mapping[str, TensorInfo], ranges: DimRanges) -> dict[str, Size]:
     """What each dim of the inputs becomes under the sizes and ranges that the user declared."""
+    if not isinstance(ranges, Mapping):
+        raise WrongTypeError(f"dims is a mapping from dim keys to sizes or (min, max), not {ranges!r}")
     keys, dims = keys_of(inputs), dims_of(inputs.values())
     fixed = set()
     for key, wanted in ranges.items():
@@ -65,7 +69,7 @@ def narrow(inputs: Mapping[str, TensorInfo], ranges: DimRanges) -> dict[str, Siz
 
 def _as_range(key: str, wanted: int | tuple[int, int | None]) -> tuple[int, int | None]:
     try:
-        low, high = wanted if isinstance(wanted, Sequence) else (wanted, wanted)
+        low, high = wanted if isinstance(wanted, tuple | list | np.ndarray) else (wanted, wanted)
         return operator.index(low), None if high is None else operator.index(high)
     except (TypeError, ValueError):
         raise InvalidArgumentError(f"dim {key!r} takes an int or (min, max), not {wanted!r}") from None

@@ -1,7 +1,7 @@
 """The base of the library's enumerations."""
 
-from enum import Enum
-from typing import Any
+from enum import Enum, EnumMeta
+from typing import TYPE_CHECKING, Any
 
 from nnworkloads.errors import InvalidArgumentError, suggest
 
@@ -10,7 +10,20 @@ def _plain(name: str) -> str:
     return name.replace("_", "").replace("-", "").lower()
 
 
-class Choice(str, Enum):
+class _AnySpelling(EnumMeta):
+    """Finds `DataType.QAsymmU8` as Arm NN spells it. A type checker still holds code to the members' own names."""
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(cls, name):
+            if name[:1].isupper():
+                for known, member in cls._member_map_.items():
+                    if _plain(known) == _plain(name):
+                        return member
+            raise AttributeError(f"{cls.__name__} has no member {name!r}")
+
+
+class Choice(str, Enum, metaclass=_AnySpelling):
     """Members equal their text, and are found by any spelling of it: "BoundedReLu" or "bounded_relu"."""
 
     __str__ = str.__str__

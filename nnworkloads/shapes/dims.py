@@ -11,7 +11,7 @@ import operator
 from collections.abc import Callable, Iterable, Mapping
 from typing import NoReturn, SupportsIndex
 
-from nnworkloads.errors import InvalidArgumentError
+from nnworkloads.errors import InvalidArgumentError, WrongTypeError
 from nnworkloads.shapes.algebra import expressions as ex
 from nnworkloads.shapes.algebra import operations
 from nnworkloads.shapes.algebra.expressions import Expr, Symbol
@@ -51,7 +51,8 @@ class Dim:
     """A dynamic size: named, unnamed, or an expression in other dims.
 
     With no declared lower bound a dim is at least 1. `==` compares structure and ignores bounds. A bare `Dim()` only
-    describes an axis: it equals any other, but is never taken to be the same size.
+    describes an axis: it equals any other, but is never taken to be the same size. A dim also equals the name or
+    the None that stands for it in a shape.
     """
 
     __slots__ = ("_bare", "_hash", "expr")
@@ -128,11 +129,14 @@ class Dim:
         return self * -1
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Dim) and self.expr == other.expr
+        if isinstance(other, Dim):
+            return self.expr == other.expr
+        return self._bare if other is None else isinstance(other, str) and self.name == other
 
     def __hash__(self) -> int:
         if self._hash is None:
-            self._hash = hash(self.expr)
+            own = self._own_symbol
+            self._hash = hash(self.expr if own is None else None if own.key == _BARE else own.key)
         return self._hash
 
     def __reduce__(self) -> tuple[object, ...]:
@@ -151,12 +155,8 @@ class Dim:
     __repr__ = __str__
 
 
-class UnknownSizeError(InvalidArgumentError, TypeError):
+class UnknownSizeError(WrongTypeError):
     """A dynamic size, or a condition on one, was used where only a known value will do."""
-
-
-class _NotASizeError(InvalidArgumentError, TypeError):
-    pass
 
 
 Size = int | Dim
@@ -173,7 +173,7 @@ def as_size(size: SizeLike) -> Size:
     try:
         return operator.index(size)
     except TypeError:
-        raise _NotASizeError(f"a size is an int, a name, a Dim or None, not {size!r}") from None
+        raise WrongTypeError(f"a size is an int, a name, a Dim or None, not {size!r}") from None
 
 
 def _symbol(key: str, lo: int | None, hi: int | None, *, named: bool) -> Expr:
@@ -259,7 +259,7 @@ def ceil_div(a: Size, b: Size) -> Size:
 
 
 def product(sizes: Iterable[Size]) -> Size:
-    return math.prod(sizes)  # type: ignore[type-var]
+    return math.prod(sizes)
 
 
 def symbols(size: Size) -> dict[str, Dim]:

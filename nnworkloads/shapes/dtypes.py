@@ -37,8 +37,7 @@ class DataType(Choice):
 
     @classmethod
     def _missing_(cls, value: object) -> Any:
-        is_numpy = isinstance(value, np.dtype) or (isinstance(value, type) and issubclass(value, np.generic))
-        return super()._missing_(np.dtype(value).name if is_numpy else value)  # type: ignore[call-overload]
+        return super()._missing_(np.dtype(value).name if isinstance(value, np.dtype | type) else value)
 
     @cached_property
     def numpy(self) -> np.dtype[Any]:
@@ -47,7 +46,7 @@ class DataType(Choice):
             import ml_dtypes
 
             return np.dtype(ml_dtypes.bfloat16)
-        return np.dtype(_STORAGE.get(self, self.value))
+        return np.dtype(_STORAGE.get(self, str(self)))
 
     @cached_property
     def range(self) -> tuple[int, int]:

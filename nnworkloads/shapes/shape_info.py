@@ -41,15 +41,16 @@ class ShapeInfo:
     def __init__(
         self,
         type: int = ShapeType.NONE,
-        num_dim: int = 0,
+        num_dim: int | None = None,
         dim: Iterable[int] = (),
         dim_min: Iterable[int] | None = None,
         dim_max: Iterable[int] | None = None,
         dim_name: Iterable[str] | None = None,
     ) -> None:
         try:
-            kind, count = ShapeType(type), operator.index(num_dim)
-            sizes = tuple(map(operator.index, dim))[:count]
+            sizes = tuple(map(operator.index, dim))
+            kind, count = ShapeType(type), len(sizes) if num_dim is None else operator.index(num_dim)
+            sizes = sizes[:count]
             lows = sizes if dim_min is None else tuple(map(operator.index, dim_min))[:count]
             highs = sizes if dim_max is None else tuple(map(operator.index, dim_max))[:count]
             names = ("",) * len(sizes) if dim_name is None else tuple(map(str.__str__, dim_name))[:count]

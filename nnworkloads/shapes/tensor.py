@@ -4,17 +4,18 @@ import math
 import operator
 from array import array
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from attrs import field, frozen
 
-from nnworkloads.errors import InvalidArgumentError
+from nnworkloads.errors import InvalidArgumentError, WrongTypeError
 from nnworkloads.shapes.dims import Dim, Shape, Size, SizeLike, as_size, product, substitute
 from nnworkloads.shapes.dtypes import FLOATS, QUANTIZED, Array, DataType
 
 TypeLike: TypeAlias = DataType | str | np.dtype[Any] | type[np.generic]
 
+_Number = TypeVar("_Number", int, float)
 _set = object.__setattr__
 
 
@@ -52,14 +53,14 @@ class Quantization:
     @property
     def scale(self) -> float:
         """The scale of a per-tensor quantisation."""
-        return self._only(self.scales)  # type: ignore[no-any-return]
+        return self._only(self.scales)
 
     @property
     def zero_point(self) -> int:
         """The zero point of a per-tensor quantisation."""
-        return self._only(self.zero_points)  # type: ignore[no-any-return]
+        return self._only(self.zero_points)
 
-    def _only(self, values: tuple[Any, ...]) -> Any:
+    def _only(self, values: tuple[_Number, ...]) -> _Number:
         if len(values) != 1:
             raise InvalidArgumentError(f"a quantisation with {self} has no single scale and zero point")
         return values[0]
@@ -114,6 +115,8 @@ class TensorInfo:
             quantization = Quantization(scale, 0 if zero_point is None else zero_point, axis)
         elif zero_point is not None or axis is not None:
             raise InvalidArgumentError("a zero point or an axis needs a scale")
+        elif quantization is not None and not isinstance(quantization, Quantization):
+            raise WrongTypeError(f"expected a Quantization, or scale= and zero_point=, not {quantization!r}")
         if quantization is not None and quantization in _NEUTRAL.get(kind, ()):
             quantization = None
         if quantization is None:
@@ -222,3 +225,9 @@ class WorkloadInfo:
 
     inputs: tuple[TensorInfo, ...] = field(default=(), converter=as_infos)
     outputs: tuple[TensorInfo, ...] = field(default=(), converter=as_infos)
+
+
+def as_workload(info: WorkloadInfo) -> WorkloadInfo:
+    if not isinstance(info, WorkloadInfo):
+        raise WrongTypeError(f"expected a WorkloadInfo(inputs, outputs), not {info!r}")
+    return info

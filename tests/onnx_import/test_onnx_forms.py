@@ -160,7 +160,7 @@ def test_all_faults_are_found_and_named_after_their_nodes():
         ('y = Gelu<approximate = "fast">(x)', 'approximate="fast"'),
         ("p, y = MaxPool<kernel_shape = [2, 2]>(x)", r"\(MaxPool\): the output Indices"),
         ("y = Cast<to = 8>(x)", "string"),
-        ("s = ArgMax(x) t = ReduceMax<keepdims = 0>(s) y = Reshape(x, t)", "shape .* only during a run"),
+        ("s = ArgMax(x) t = ReduceMax<keepdims = 0>(s) y = ReduceSum(x, t)", "axes .* only during a run"),
     ],
 )
 def test_what_is_not_handled_is_refused_by_name(body, named):

@@ -50,8 +50,8 @@ def floats(*shape, seed=0):
     return np.random.default_rng([seed, *shape]).standard_normal(shape, np.float32)
 
 
-def assert_matches_runtime(proto, *feeds, atol=1e-5):
-    theirs, ours = runtime(proto), nw.compile(load(proto), ["CpuRef"])
+def assert_matches_runtime(proto, *feeds, atol=1e-5, backends=("CpuRef",), dims=None):
+    theirs, ours = runtime(proto), nw.compile(load(proto, dims), backends)
     for feed in feeds:
         for actual, expected in zip(ours.run(feed).values(), theirs.run(None, feed), strict=True):
             np.testing.assert_allclose(actual, expected, rtol=1e-4, atol=atol, strict=True)

@@ -1,19 +1,26 @@
-"""Nodes whose meaning depends on a condition that is not decided while the model is read."""
+"""Nodes whose meaning depends on a condition or a size that is not decided while the model is read."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, TypeAlias
 
+import numpy as np
 from attrs import evolve
 
-from nnworkloads.descriptors.findings import Severity
+from nnworkloads.descriptors.findings import Finding, Severity
 from nnworkloads.descriptors.requirements import CannotInfer
 from nnworkloads.formats.onnx.compose import plain
+from nnworkloads.formats.onnx.draft import amend
 from nnworkloads.formats.onnx.reading import Node
+from nnworkloads.formats.onnx.sizes import numbers_of
 from nnworkloads.graph.check import findings_of
-from nnworkloads.graph.control_flow import IfQueueDescriptor
+from nnworkloads.graph.control_flow import IfQueueDescriptor, SizedInRun
 from nnworkloads.graph.graph import Graph, Tensor
 from nnworkloads.graph.shape_arithmetic import elements_of
+from nnworkloads.shapes.caps import CAPS
 from nnworkloads.shapes.conditions import Condition, Truth, all_of, negate
+from nnworkloads.shapes.dims import Dim, Shape
+from nnworkloads.shapes.dtypes import INTEGERS
 
 if TYPE_CHECKING:
     from nnworkloads.formats.onnx.scope import Scope
@@ -27,6 +34,53 @@ class Fork(Exception):
 
     def __init__(self, condition: Tensor) -> None:
         self.condition = condition
+
+
+class Unmeasured(Exception):
+    """Leaves a node that needs the elements of a tensor as sizes. From it on, the graph is read with dims for them."""
+
+    def __init__(self, sizes: Tensor) -> None:
+        self.sizes = sizes
+
+
+def measured(node: Node, compute: Callable[[], Tensor]) -> Shape:
+    """Dims for the elements of an integer tensor, which is added for the purpose. A node can ask for one such."""
+    if node.index in node.scope.measured:
+        return node.scope.measured[node.index]
+    raise Unmeasured(compute())
+
+
+def counts(node: Node, tensor: Tensor, role: str) -> Shape:
+    """An input that lists sizes, none of which may be negative. It may be known only during a run."""
+    return node.sizes(tensor, role) if is_known(node, tensor) else measured(node, lambda: tensor)
+
+
+def is_known(node: Node, tensor: Tensor) -> bool:
+    """Whether its elements are known before a run. One that could not be measured either counts as known."""
+    info = tensor.info
+    is_list = info.dtype in INTEGERS and len(info.shape) < 2 and info.is_static and info.static_shape < (CAPS.rank + 1,)
+    return elements_of(tensor) is not None or not is_list or numbers_of(node.scope.draft, tensor) is not None
+
+
+def sized_in_run(node: Node, sizes: Tensor, rest: Body) -> Values:
+    """The results of a body that begins with the node, and knows the elements of `sizes` as dims."""
+    keys = tuple(node.scope.model.new_key(node.name) for _ in range(math.prod(sizes.info.static_shape)))
+    dims = tuple(Dim.at(key, 0) for key in keys)
+
+    def body(scope: "Scope") -> Values:
+        scope.measured = {node.index: dims}
+        amend(scope.draft.capture(sizes), "elements", np.array(dims, object).reshape(sizes.info.static_shape))
+        return rest(scope)
+
+    captured, (graph,) = _branches(node, [body], [True])
+    if faults := _faults(graph):
+        node.scope.draft.findings += faults
+        raise CannotInfer
+    return node.add_layer(SizedInRun(body=graph, keys=keys), [sizes, *captured])
+
+
+def _faults(graph: Graph) -> list[Finding]:
+    return [f for f in findings_of(graph) if f.severity is Severity.ERROR and f.unless is None]
 
 
 def truth_of(node: Node, condition: Tensor) -> Truth | None:
@@ -51,9 +105,7 @@ def either(node: Node, condition: Tensor, bodies: tuple[Body, Body], *, is_last:
         return bodies[not truth](node.scope.inner())
     cases = (True, True) if truth is None else (truth, negate(truth))
     captured, branches = _branches(node, bodies, cases)
-    faults = [
-        [f for f in findings_of(branch) if f.severity is Severity.ERROR and f.unless is None] for branch in branches
-    ]
+    faults = list(map(_faults, branches))
     if truth is not None and bool(faults[0]) != bool(faults[1]):
         # One case fails at all of its sizes, so the other is required, and needs no branch.
         broken = bool(faults[1])

@@ -193,6 +193,11 @@ def count_up(node: Node, start: Size, limit: Size) -> Tensor:
     return node.add(d.RangeQueueDescriptor(start=start, limit=limit, dtype=DataType.INT64))
 
 
+def shape_in_run(node: Node, x: Tensor) -> Tensor:
+    """The shape as a layer reads it off the tensor."""
+    return node.add(shared(d.ShapeQueueDescriptor, dtype=DataType.INT64), x)
+
+
 def of_sizes(node: Node, sizes: Sequence[Size], shape: tuple[int, ...], dtype: DataType = DataType.INT64) -> Tensor:
     """A tensor whose elements are these ints and dims."""
     if all(type(size) is int and abs(size) < 2**63 for size in sizes):

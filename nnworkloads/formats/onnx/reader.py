@@ -35,8 +35,7 @@ def read_onnx(file: BufferedIOBase, size: int, path: Path | None, dims: DimRange
     functions = {(function.domain, function.name, function.overload): function for function in proto.functions}
     model = Model(Weights(path, large), min(2 * CAPS.layers, CAPS.layers // 50 + len(data)), functions, bool(dims))
     scope = Scope(model, Draft(), opsets_of(proto.opset_import))
-    infos = _inputs(proto.graph)
-    scope.values.update(zip(infos, scope.draft.builder.inputs({text(name): i for name, i in infos.items()}, dims)))
+    scope.define_inputs(_inputs(proto.graph), dims)
     results = dict(zip((output.name for output in proto.graph.output), scope.read_graph(proto.graph)))
     scope.values.update(results)
     scope.draft.findings += _contradictions(scope, proto.graph)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
+from itertools import count
 
 from attrs import define, evolve, field
 from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, OperatorSetIdProto, TensorProto
@@ -9,15 +10,18 @@ from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, OperatorS
 from nnworkloads.descriptors.findings import Code, printable, quoted
 from nnworkloads.descriptors.requirements import CannotInfer
 from nnworkloads.errors import FormatError, InvalidArgumentError, UnsupportedError
-from nnworkloads.formats.onnx.branching import Body, Fork, Values, either
+from nnworkloads.formats.onnx.branching import Body, Fork, Unmeasured, Values, either, sized_in_run
 from nnworkloads.formats.onnx.compose import plain
 from nnworkloads.formats.onnx.draft import Draft
 from nnworkloads.formats.onnx.reading import ROWS, Node, Row, located
 from nnworkloads.formats.onnx.standard import DEFINED_BY_OTHERS, standard_function
 from nnworkloads.formats.onnx.tensors import NIBBLES, Weights, text
 from nnworkloads.graph.graph import Tensor
+from nnworkloads.shapes.binding import DimRanges, dims_of
 from nnworkloads.shapes.caps import CAPS
 from nnworkloads.shapes.conditions import Truth, all_of
+from nnworkloads.shapes.dims import Shape
+from nnworkloads.shapes.tensor import TensorInfo
 
 NEWEST_OPSET = 29
 
@@ -30,6 +34,12 @@ class Model:
     budget: int  # The nodes that may still be read: calls and branches can multiply those of a small file.
     functions: Mapping[tuple[str, str, str], FunctionProto] = field(factory=dict)
     is_narrowed: bool = False  # Whether the user fixed or bounded any dim.
+    keys: set[str] = field(factory=set)  # Those of the dims that have a size wherever they are in sight.
+
+    def new_key(self, name: str) -> str:
+        key = next(key for number in count() if (key := f"{name}#{number}") not in self.keys)
+        self.keys.add(key)
+        return key
 
 
 def opsets_of(entries: Iterable[OperatorSetIdProto]) -> dict[str, int]:
@@ -49,12 +59,21 @@ class Scope:
     prefix: str = ""  # In a function, the name of the call.
     arguments: Mapping[str, AttributeProto] = field(factory=dict)  # In a function, the attributes of the call.
     values: dict[str, Tensor | TensorProto | Exception | None] = field(factory=dict)
+    measured: Mapping[int, Shape] = field(factory=dict)  # The dims that a node has asked for, by its number.
 
     def inner(self, assuming: Truth | None = None) -> "Scope":
         """A scope that sees this one's names. With an assumption, it builds a graph of its own."""
         CAPS.enforce("nesting", self.depth + 1, "the depth of branches and calls")
         draft = self.draft if assuming is None else Draft(all_of(self.draft.assumed, assuming))
-        return evolve(self, draft=draft, parent=self, depth=self.depth + 1, values={})
+        return evolve(self, draft=draft, parent=self, depth=self.depth + 1, values={}, measured={})
+
+    def define_inputs(self, infos: Mapping[str, TensorInfo], dims: DimRanges | None = None) -> None:
+        named = {text(name): info for name, info in infos.items()}
+        if len(named) < len(infos):
+            raise FormatError("two inputs have names that read the same")
+        inputs = self.draft.builder.inputs(named, dims)
+        self.values.update(zip(infos, inputs))
+        self.model.keys.update(dims_of(tensor.info for tensor in inputs))
 
     def read_graph(self, graph: GraphProto) -> Values:
         if graph.sparse_initializer:
@@ -67,10 +86,8 @@ class Scope:
             node = Node(self, nodes[index], index)
             try:
                 self._read(node, nodes[index])
-            except Fork as fork:
-                return _fork(
-                    node, fork.condition, partial(Scope.read, nodes=nodes, outputs=outputs, first=index), len(outputs)
-                )
+            except (Fork, Unmeasured) as stop:
+                return _read_on(node, stop, partial(Scope.read, nodes=nodes, outputs=outputs, first=index), outputs)
             except _Undefined as error:
                 is_later = any(error.name in later.output for later in nodes[index:])
                 why = "a later node makes: the nodes are unsorted, or form a cycle" if is_later else "nothing defines"
@@ -95,12 +112,18 @@ class Scope:
         if isinstance(value, Exception):
             raise value
         try:
-            if widen and value.data_type in NIBBLES:
+            if widen and self.is_nibbles(name):
                 return Tensor(text(name), self.model.weights.widened(value))
             tensor = self.values[name] = Tensor(text(name), self.model.weights.info(value))
         except (FormatError, UnsupportedError) as error:
             raise type(error)(f"initializer {quoted(text(name))}: {error}") from None
         return tensor
+
+    def is_nibbles(self, name: str) -> bool:
+        """Whether the name is that of a 4-bit initializer."""
+        if name not in self.values:
+            return self.parent is not None and self.parent.is_nibbles(name)
+        return isinstance(value := self.values[name], TensorProto) and value.data_type in NIBBLES
 
     def _read(self, node: Node, proto: NodeProto) -> None:
         self.model.budget -= 1
@@ -108,7 +131,7 @@ class Scope:
             raise FormatError("its calls and branches expand to too many nodes; raise nw.CAPS.layers, or fix its dims")
         if self.prefix:
             self._pass_arguments(node)
-        widen = node.operator == "DequantizeLinear"
+        widen = node.operator in ("DequantizeLinear", "com.microsoft.GatherBlockQuantized")
         inputs, values = [], self.values
         for name in node.input_names:
             known = values.get(name)
@@ -159,11 +182,17 @@ class _Undefined(Exception):
         self.name = name
 
 
-def _fork(node: Node, condition: Tensor, rest: Body, count: int) -> Values:
+def _read_on(node: Node, stop: Fork | Unmeasured, rest: Body, outputs: Sequence[str]) -> Values:
     try:
-        return either(node, condition, (rest, rest), is_last=True)
+        if isinstance(stop, Fork):
+            results = either(node, stop.condition, (rest, rest), is_last=True)
+        else:
+            results = sized_in_run(node, stop.sizes, rest)
     except CannotInfer:
-        return [None] * count
+        return [None] * len(outputs)
+    node.output_names = list(outputs)
+    node.conclude((), results)
+    return results
 
 
 def _without(nodes: Iterable[NodeProto], absent: set[str]) -> list[NodeProto]:

@@ -32,7 +32,7 @@ def infer(node: NodeProto, infos: Sequence[TensorInfo | None], opset: int | None
     )
     variable = {name: info for name, info in zip(names, given) if info.value is None}
     scope.values.update({name: Tensor(name, info) for name, info in zip(names, given)})
-    scope.values.update(zip(variable, scope.draft.builder.inputs(variable)))
+    scope.define_inputs(variable)
     outputs = list(filter(None, node.output))
     results = {name: tensor for name, tensor in zip(outputs, scope.read([node], outputs)) if tensor is not None}
     check(scope.draft.finish(results)).raise_if_invalid()

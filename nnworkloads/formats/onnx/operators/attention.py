@@ -28,7 +28,7 @@ from nnworkloads.formats.onnx.compose import (
     transpose,
     widened,
 )
-from nnworkloads.formats.onnx.operators.indexing import look_up
+from nnworkloads.formats.onnx.operators.indexing import picked
 from nnworkloads.formats.onnx.reading import Node, Results, reads
 from nnworkloads.formats.onnx.tensors import data_type
 from nnworkloads.graph.graph import Tensor
@@ -38,7 +38,7 @@ from nnworkloads.shapes.dtypes import FLOATS, DataType
 _SWAP = (0, 2, 1, 3)
 
 
-def _heads(node: Node, x: Tensor, count: int) -> Tensor:
+def as_heads(node: Node, x: Tensor, count: int) -> Tensor:
     """As [batch, heads, steps, size]. At rank 3, the heads lie side by side on the last axis."""
     node.need.dtype(x.info, FLOATS)
     node.need.rank(x.info, 3, 4)
@@ -52,14 +52,14 @@ def _heads(node: Node, x: Tensor, count: int) -> Tensor:
     )
 
 
-def _like(node: Node, y: Tensor, x: Tensor) -> Tensor:
+def in_form_of(node: Node, y: Tensor, x: Tensor) -> Tensor:
     """The heads of `y` in the form that `x` came in."""
     batch, heads, steps, size = y.info.shape
     y = y if len(x.info.shape) == 4 else reshape(node, transpose(node, y, _SWAP), (batch, steps, heads * size))
     return cast(node, y, x.info.dtype)
 
 
-def _repeated(node: Node, x: Tensor, heads: Size) -> Tensor:
+def repeated(node: Node, x: Tensor, heads: Size) -> Tensor:
     batch, own, *rest = x.info.shape
     if own == heads:
         return x
@@ -67,6 +67,13 @@ def _repeated(node: Node, x: Tensor, heads: Size) -> Tensor:
     node.need.stop_if_failed()
     times = divided(node.need, heads, node.static([own], "number of heads")[0], "the number of query heads")
     return reshape(node, broadcast_to(node, insert_axis(node, x, 2), (batch, own, times, *rest)), (batch, heads, *rest))
+
+
+def logits(node: Node, q: Tensor, k: Tensor, scale: float | None, cap: float = 0) -> Tensor:
+    if scale is None:
+        scale = max(node.static(q.info.shape[3:], "head size")[0], 1) ** -0.5
+    raw = matmul(node, scaled(node, q, scale), k, transpose_y=True)
+    return scaled(node, activate(node, "tanh", scaled(node, raw, 1 / cap)), cap) if cap > 0 else raw
 
 
 @reads("Attention", since=23)
@@ -85,24 +92,19 @@ def _attention(
         node.need.abandon(Code.INPUT_COUNT, "past_key and past_value go together, and exclude nonpad_kv_seqlen")
     if stage not in range(4):
         node.refuse(f"qk_matmul_output_mode={stage}")
-    q = widened(node, _heads(node, query, node.integer("q_num_heads", 0)))
+    q = widened(node, as_heads(node, query, node.integer("q_num_heads", 0)))
     pairs = ((past_key, key), (past_value, value))
-    present = [concat(node, [*filter(None, [past]), _heads(node, new, shared_heads)], 2) for past, new in pairs]
-    k, v = (cast(node, _repeated(node, x, q.info.shape[1]), q.info.dtype) for x in present)
-    scale = node.real("scale", None)
-    if scale is None:
-        scale = max(node.static(q.info.shape[3:], "head size")[0], 1) ** -0.5
-    raw = capped = matmul(node, scaled(node, q, scale), k, transpose_y=True)
-    if (cap := node.real("softcap", 0.0)) > 0:
-        capped = scaled(node, activate(node, "tanh", scaled(node, raw, 1 / cap)), cap)
-    bias = _bias(node, raw, mask, lengths, 0 if past_key is None else past_key.info.shape[2])
+    present = [concat(node, [*filter(None, [past]), as_heads(node, new, shared_heads)], 2) for past, new in pairs]
+    k, v = (cast(node, repeated(node, x, q.info.shape[1]), q.info.dtype) for x in present)
+    capped = logits(node, q, k, node.real("scale", None), node.real("softcap", 0.0))
+    bias = _bias(node, capped, mask, lengths, 0 if past_key is None else past_key.info.shape[2])
     biased = capped if bias is None else binary(node, "add", capped, bias)
     precision = data_type(code) if (code := node.integer("softmax_precision", 0)) else q.info.dtype
     weights = cast(node, node.add(shared(d.SoftmaxQueueDescriptor), cast(node, biased, precision)), q.info.dtype)
     if bias is not None:  # A query that may see no key gives zeros.
         weights = select(node, compare(node, "equal", reduce(node, "max", bias, [-1]), -math.inf), 0, weights)
     scores = cast(node, (capped, capped, biased, weights)[stage], query.info.dtype)
-    return _like(node, matmul(node, weights, v), query), *present, scores
+    return in_form_of(node, matmul(node, weights, v), query), *present, scores
 
 
 def _bias(node: Node, scores: Tensor, mask: Tensor | None, lengths: Tensor | None, past: Size) -> Tensor | None:
@@ -138,19 +140,26 @@ def _bias(node: Node, scores: Tensor, mask: Tensor | None, lengths: Tensor | Non
 
 @reads("RotaryEmbedding", since=23)
 def _rotary(node: Node, x: Tensor, cos: Tensor, sin: Tensor, positions: Tensor | None = None) -> Tensor:
-    heads = _heads(node, x, node.integer("num_heads", 0))
+    heads = as_heads(node, x, node.integer("num_heads", 0))
+    turned = node.integer("rotary_embedding_dim", 0) or heads.info.shape[3]
+    return in_form_of(node, rotated(node, heads, cos, sin, positions, turned, node.flag("interleaved")), x)
+
+
+def rotated(
+    node: Node, heads: Tensor, cos: Tensor, sin: Tensor, positions: Tensor | None, turned: Size, interleaved: bool
+) -> Tensor:
+    """The heads, with the first `turned` elements of each rotated in pairs."""
     *outer, size = heads.info.shape
-    turned = node.integer("rotary_embedding_dim", 0) or size
     half = divided(node.need, turned, 2, "the rotated size")
     for table in (cos, sin):
         node.need.rank(table.info, 3 if positions is None else 2)
         node.need.shape(table.info, (*table.info.shape[:-1], half))
     if positions is not None:
         node.need.rank(positions.info, 2)
-        cos, sin = look_up(node, cos, positions), look_up(node, sin, positions)
+        cos, sin = picked(node, cos, positions), picked(node, sin, positions)
     cos, sin = insert_axis(node, cos, 1), insert_axis(node, sin, 1)
     require_broadcast(node, cos, (*outer, half))
-    pairs, axis = ((half, 2), 4) if node.flag("interleaved") else ((2, half), 3)
+    pairs, axis = ((half, 2), 4) if interleaved else ((2, half), 3)
     parts = split(node, reshape(node, cut(node, heads, 3, 0, turned), (*outer, *pairs)), axis, 2)
     a, b = (reshape(node, part, (*outer, half)) for part in parts)
     real = binary(node, "sub", binary(node, "mul", a, cos), binary(node, "mul", b, sin))
@@ -158,4 +167,4 @@ def _rotary(node: Node, x: Tensor, cos: Tensor, sin: Tensor, positions: Tensor |
     y = reshape(
         node, concat(node, [insert_axis(node, part, axis) for part in (real, imaginary)], axis), (*outer, turned)
     )
-    return _like(node, y if turned == size else concat(node, [y, cut(node, heads, 3, turned, size - turned)], 3), x)
+    return y if turned == size else concat(node, [y, cut(node, heads, 3, turned, size - turned)], 3)

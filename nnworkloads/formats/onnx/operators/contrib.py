@@ -116,7 +116,7 @@ def _integer_to_float(
     bias: _Optional = None,
 ) -> Tensor:
     sums = cast(node, integer_product(node, a, b, a_zero, b_zero), a_scale.info.dtype)
-    return _biased(node, binary(node, "mul", sums, binary(node, "mul", a_scale, b_scale)), bias)
+    return biased(node, binary(node, "mul", sums, binary(node, "mul", a_scale, b_scale)), bias)
 
 
 @reads(*_ms("DynamicQuantizeMatMul"))
@@ -127,7 +127,7 @@ def _dynamic_matmul(
     return _integer_to_float(node, stored, b, scale, b_scale, zero, b_zero, bias)
 
 
-def _biased(node: Node, x: Tensor, bias: Tensor | None) -> Tensor:
+def biased(node: Node, x: Tensor, bias: Tensor | None) -> Tensor:
     return x if bias is None else binary(node, "add", x, bias)
 
 
@@ -140,7 +140,7 @@ def _fused(node: Node, y: Tensor, parameters: Sequence[float]) -> Tensor:
 
 @reads(*_ms("FusedConv"))
 def _fused_conv(node: Node, x: Tensor, weights: Tensor, bias: _Optional = None, addend: _Optional = None) -> Tensor:
-    y = _biased(node, convolve(node, x, weights, bias), addend)
+    y = biased(node, convolve(node, x, weights, bias), addend)
     return _fused(node, y, node.reals("activation_params", ()))
 
 
@@ -160,7 +160,7 @@ def _fused_matmul(node: Node, a: Tensor, b: Tensor) -> Tensor:
 
 @reads(*_ms("BiasGelu", "FastGelu"))
 def _bias_gelu(node: Node, x: Tensor, bias: _Optional = None) -> Tensor:
-    return activate(node, "gelu" if node.op_type == "BiasGelu" else "gelu_tanh", _biased(node, x, bias))
+    return activate(node, "gelu" if node.op_type == "BiasGelu" else "gelu_tanh", biased(node, x, bias))
 
 
 @reads(*_ms("QuickGelu"))
@@ -173,9 +173,9 @@ def _skip_normalization(
     node: Node, x: Tensor, skip: Tensor, gamma: Tensor, beta: _Optional = None, bias: _Optional = None
 ) -> Results:
     if is_rms := "Simplified" in node.op_type:
-        beta, bias = None, _biased(node, beta, bias) if beta else bias
+        beta, bias = None, biased(node, beta, bias) if beta else bias
     if node.wants(1) or node.wants(2):
         node.refuse("an output of the statistics")
-    total = _biased(node, binary(node, "add", x, skip), bias)
+    total = biased(node, binary(node, "add", x, skip), bias)
     op = shared(d.LayerNormalizationQueueDescriptor, eps=node.real("epsilon", 1e-12), rms=is_rms)
     return node.add(op, total, gamma, beta), None, None, total

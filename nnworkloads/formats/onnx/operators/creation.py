@@ -6,13 +6,26 @@ import numpy as np
 
 from nnworkloads.descriptors import catalog as d
 from nnworkloads.descriptors.findings import Code
-from nnworkloads.formats.onnx.compose import cast, compare, count_up, fill, insert_axis, of_sizes
+from nnworkloads.formats.onnx.branching import counts, measured
+from nnworkloads.formats.onnx.compose import (
+    binary,
+    cast,
+    compare,
+    count_up,
+    fill,
+    insert_axis,
+    of_sizes,
+    reshape,
+    shape_in_run,
+    unary,
+)
 from nnworkloads.formats.onnx.reading import Node, reads
+from nnworkloads.formats.onnx.sizes import numbers_of
 from nnworkloads.formats.onnx.tensors import data_type
 from nnworkloads.graph.graph import Tensor
 from nnworkloads.shapes.caps import CAPS
-from nnworkloads.shapes.dims import Dim
-from nnworkloads.shapes.dtypes import DataType
+from nnworkloads.shapes.dims import Dim, Shape, product, symbols
+from nnworkloads.shapes.dtypes import FLOATS, DataType, types
 
 
 @reads("Constant")
@@ -34,18 +47,27 @@ def _constant(node: Node) -> Tensor:
 @reads("ConstantOfShape")
 def _constant_of_shape(node: Node, shape: Tensor) -> Tensor:
     value = node.stored("value") or node.constant(np.zeros((), np.float32))
-    return fill(node, node.sizes(shape, "shape"), value.info.dtype, node.single(value, "value"))
+    return fill(node, counts(node, shape, "shape"), value.info.dtype, node.single(value, "value"))
 
 
 @reads("Shape", keeps_scale=True)
 def _shape(node: Node, x: Tensor) -> Tensor:
-    sizes = x.info.shape[node.integer("start", 0) : node.integer("end", None)]
+    sizes = _shape_of(node, x)[node.integer("start", 0) : node.integer("end", None)]
     return of_sizes(node, sizes, (len(sizes),))
 
 
 @reads("Size", keeps_scale=True)
 def _size(node: Node, x: Tensor) -> Tensor:
-    return of_sizes(node, [x.info.size], ())
+    return of_sizes(node, [product(_shape_of(node, x))], ())
+
+
+def _shape_of(node: Node, x: Tensor) -> Shape:
+    """A size that an earlier node decides during a run must be measured before a parameter can mention it."""
+    shape, keys = x.info.shape, node.scope.model.keys
+    if all(type(size) is int or size.key in keys or symbols(size).keys() <= keys for size in shape):  # type: ignore[union-attr]
+        return shape
+    found = measured(node, lambda: shape_in_run(node, x))
+    return tuple(size if symbols(size).keys() <= keys else late for size, late in zip(shape, found))
 
 
 @reads("Range")
@@ -53,6 +75,8 @@ def _range(node: Node, start: Tensor, limit: Tensor, delta: Tensor) -> Tensor:
     node.ignore("stash_type")  # The values are computed in float64.
     node.need.same_type(start.info, limit.info, delta.info)
     node.need.stop_if_failed()
+    if any(numbers_of(node.scope.draft, tensor) is None for tensor in (start, limit, delta)):
+        return _range_in_run(node, *(reshape(node, tensor, ()) for tensor in (start, limit, delta)))
     values = [node.single(tensor, role) for role, tensor in (("start", start), ("limit", limit), ("delta", delta))]
     first, last, step = (int(v) if isinstance(v, float) and v.is_integer() else v for v in values)
     if all(isinstance(value, int | Dim) for value in (first, last, step)):
@@ -63,6 +87,21 @@ def _range(node: Node, start: Tensor, limit: Tensor, delta: Tensor) -> Tensor:
         node.need.abandon(Code.PARAMETER, "it cannot count from {} to {} in steps of {}", first, last, step)
     CAPS.enforce("tensor_bytes", 64 * math.ceil(count), "the range")  # It is computed while the model is read.
     return node.constant(first + np.arange(max(math.ceil(count), 0)) * step, start.info)
+
+
+def _range_in_run(node: Node, start: Tensor, limit: Tensor, delta: Tensor) -> Tensor:
+    dtype = start.info.dtype
+    node.need.dtype(start.info, FLOATS | types("int16 int32 int64"))
+    start, limit, delta = (
+        cast(node, x, DataType.FLOAT64 if dtype in FLOATS else DataType.INT64) for x in (start, limit, delta)
+    )
+
+    def length() -> Tensor:
+        backwards = binary(node, "floor_div", binary(node, "sub", start, limit), delta)
+        return binary(node, "maximum", cast(node, unary(node, "neg", backwards), DataType.INT64), 0)
+
+    steps = cast(node, count_up(node, 0, *measured(node, length)), start.info.dtype)
+    return cast(node, binary(node, "add", start, binary(node, "mul", steps, delta)), dtype)
 
 
 @reads("EyeLike")

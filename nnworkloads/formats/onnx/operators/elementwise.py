@@ -6,7 +6,7 @@ import math
 import numpy as np
 
 from nnworkloads.descriptors import catalog as d
-from nnworkloads.formats.onnx.compose import binary, cast, compare, logical, of_sizes, select, unary, widened
+from nnworkloads.formats.onnx.compose import activate, binary, cast, compare, logical, of_sizes, select, unary, widened
 from nnworkloads.formats.onnx.reading import Node, reads
 from nnworkloads.formats.onnx.sizes import numbers_of
 from nnworkloads.formats.onnx.tensors import data_type
@@ -24,6 +24,25 @@ _VARIADIC = {"Max": "maximum", "Min": "minimum", "Sum": "add", "Mean": "add"}
 @reads(*_UNARY)
 def _unary(node: Node, x: Tensor) -> Tensor:
     return unary(node, _UNARY[node.op_type], x)
+
+
+@reads("Expm1")
+def _expm1(node: Node, x: Tensor) -> Tensor:
+    """As tanh(x/2) * (exp(x) + 1), in which nothing cancels."""
+    node.need.dtype(x.info, FLOATS)
+    y = widened(node, x)
+    half = activate(node, "tanh", binary(node, "mul", y, 0.5))
+    return cast(node, binary(node, "mul", half, binary(node, "add", unary(node, "exp", y), 1)), x.info.dtype)
+
+
+@reads("Log1p")
+def _log1p(node: Node, x: Tensor) -> Tensor:
+    """Near zero as 2 * atanh(x / (2 + x)), since 1 + x would lose its digits."""
+    node.need.dtype(x.info, FLOATS)
+    y = widened(node, x)
+    near = binary(node, "mul", unary(node, "atanh", binary(node, "div", y, binary(node, "add", y, 2))), 2)
+    far = unary(node, "log", binary(node, "add", y, 1))
+    return cast(node, select(node, compare(node, "less", unary(node, "abs", y), 0.5), near, far), x.info.dtype)
 
 
 @reads(*_BINARY)

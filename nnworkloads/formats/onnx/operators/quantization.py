@@ -56,7 +56,7 @@ def _fixed(dtype: DataType, scale: Tensor, zero: Tensor | None, axis: int | None
     return Quantization(scales, zeros, axis if scales.size > 1 else None)
 
 
-def _spread(node: Node, x: Tensor, parameter: Tensor, axis: int, block: int) -> Tensor:
+def spread(node: Node, x: Tensor, parameter: Tensor, axis: int, block: int) -> Tensor:
     """A scale or zero point as float32, shaped to broadcast to `x`."""
     shape = x.info.shape
     parameter = cast(node, plain(node, parameter), _SINGLE)
@@ -82,9 +82,9 @@ def quantize(
     node.need.dtype(TensorInfo((), dtype), _STORED)
     if x.info.dtype is _SINGLE and (fixed := _fixed(dtype, scale, zero, _axis_of(x, axis, block))):
         return node.add(d.QuantizeQueueDescriptor(output_type=dtype, quantization=fixed, rounding=_EVEN), x)
-    steps = binary(node, "div", cast(node, x, _SINGLE), _spread(node, x, scale, axis, block))
+    steps = binary(node, "div", cast(node, x, _SINGLE), spread(node, x, scale, axis, block))
     steps = unary(node, "round", cast(node, cast(node, steps, scale.info.dtype), _SINGLE))
-    return cast(node, steps if zero is None else binary(node, "add", steps, _spread(node, x, zero, axis, block)), dtype)
+    return cast(node, steps if zero is None else binary(node, "add", steps, spread(node, x, zero, axis, block)), dtype)
 
 
 def dequantize(node: Node, x: Tensor, scale: Tensor, zero: Tensor | None, axis: int = 1, block: int = 0) -> Tensor:
@@ -97,8 +97,8 @@ def dequantize(node: Node, x: Tensor, scale: Tensor, zero: Tensor | None, axis: 
     if fixed := _fixed(dtype, scale, zero, _axis_of(x, axis, block)):
         return node.add(shared(d.DequantizeQueueDescriptor), retyped(node, x, fixed))
     steps = cast(node, x, _SINGLE)
-    steps = steps if zero is None else binary(node, "sub", steps, _spread(node, x, zero, axis, block))
-    return binary(node, "mul", steps, _spread(node, x, scale, axis, block))
+    steps = steps if zero is None else binary(node, "sub", steps, spread(node, x, zero, axis, block))
+    return binary(node, "mul", steps, spread(node, x, scale, axis, block))
 
 
 @reads("QuantizeLinear", "com.microsoft.QuantizeLinear")

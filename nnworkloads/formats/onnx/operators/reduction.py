@@ -1,6 +1,7 @@
 """Reductions, running sums and rankings."""
 
 from nnworkloads.descriptors import catalog as d
+from nnworkloads.formats.onnx.branching import counts
 from nnworkloads.formats.onnx.compose import binary, cast, compare, reduce, reshape, select, shared, unary, widened
 from nnworkloads.formats.onnx.reading import Node, Results, reads
 from nnworkloads.graph.graph import Tensor
@@ -60,8 +61,8 @@ def _cum_sum(node: Node, x: Tensor, axis: Tensor) -> Tensor:
 @reads("TopK")
 def _top_k(node: Node, x: Tensor, k: Tensor | None = None) -> Results:
     node.ignore("sorted")  # Without it, any order will do.
-    node.length(1, K=(counts := (node.integer("k"),) if k is None else node.sizes(k, "K")))
+    node.length(1, K=(wanted := (node.integer("k"),) if k is None else counts(node, k, "K")))
     axis, largest = node.integer("axis", -1), node.flag("largest", True)
     return node.add_layer(
-        d.TopKQueueDescriptor(k=counts[0], axis=axis, largest=largest, output_type=DataType.INT64), [x]
+        d.TopKQueueDescriptor(k=wanted[0], axis=axis, largest=largest, output_type=DataType.INT64), [x]
     )

@@ -2,8 +2,24 @@
 
 from nnworkloads.descriptors import catalog as d
 from nnworkloads.descriptors.findings import Code
-from nnworkloads.formats.onnx.branching import case
-from nnworkloads.formats.onnx.compose import compare, fill, of_sizes, reshape, shared, transpose
+from nnworkloads.formats.onnx.branching import case, is_known, measured
+from nnworkloads.formats.onnx.compose import (
+    binary,
+    cast,
+    compare,
+    cut,
+    fill,
+    logical,
+    of_sizes,
+    pad,
+    reduce,
+    reshape,
+    select,
+    shape_in_run,
+    shared,
+    transpose,
+    unary,
+)
 from nnworkloads.formats.onnx.reading import Node, Results, reads
 from nnworkloads.graph.graph import Tensor
 from nnworkloads.shapes.dims import Size, product
@@ -26,12 +42,28 @@ def _dropout(node: Node, x: Tensor, ratio: Tensor | None = None, training: Tenso
 
 @reads("Reshape", since=5, keeps_scale=True)
 def _reshape(node: Node, x: Tensor, shape: Tensor) -> Tensor:
+    copies = not node.flag("allowzero")
+    if not is_known(node, shape):
+        return reshape(node, x, measured(node, lambda: _resolved(node, x, shape, copies)))
     target = list(node.sizes(shape, "shape"))
-    if not node.flag("allowzero") and 0 in target:
+    if copies and 0 in target:
         if 0 in target[len(x.info.shape) :]:
             node.need.abandon(Code.PARAMETER, "a 0 in {actual} copies an axis that does not exist", actual=target)
         target = [x.info.shape[axis] if size == 0 else size for axis, size in enumerate(target)]
     return reshape(node, x, target)
+
+
+def _resolved(node: Node, x: Tensor, shape: Tensor, copies: bool) -> Tensor:
+    """Layers that work out what a 0 and a -1 stand for. Faulty entries come out negative."""
+    own, (count,) = shape_in_run(node, x), node.static([shape.info.size], "rank")
+    shape = cast(node, reshape(node, shape, (count,)), DataType.INT64)
+    if copies:
+        copied = cut(node, pad(node, own, 0, 0, count, -2), 0, 0, count)
+        shape = select(node, compare(node, "equal", shape, 0), copied, shape)
+    others = unary(node, "neg", reduce(node, "prod", shape, [0]))
+    fitting = binary(node, "div", reduce(node, "prod", own, [0]), binary(node, "maximum", others, 1))
+    is_free = logical(node, "and", compare(node, "equal", shape, -1), compare(node, "greater", others, 0))
+    return select(node, is_free, fitting, shape)
 
 
 @reads("Flatten", keeps_scale=True)

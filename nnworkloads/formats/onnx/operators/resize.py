@@ -6,6 +6,7 @@ from typing import Any
 
 from nnworkloads.descriptors import catalog as d
 from nnworkloads.descriptors.findings import Code
+from nnworkloads.formats.onnx.branching import counts
 from nnworkloads.formats.onnx.compose import cast, drop_axis, insert_axis, shared
 from nnworkloads.formats.onnx.reading import Node, reads
 from nnworkloads.formats.onnx.sizes import times
@@ -43,7 +44,7 @@ def _resize(
     if scales is not None and sizes is None:
         targets = _scaled(node, x, axes, node.elements(scales, "scales").ravel().tolist())
     elif sizes is not None and scales is None:
-        targets = _sized(node, x, axes, node.sizes(sizes, "sizes"), policy)
+        targets = _sized(node, x, axes, counts(node, sizes, "sizes"), policy)
     else:
         node.need.abandon(Code.INPUT_COUNT, "it needs either scales or sizes")
     mode = node.choice("mode", "nearest", "linear", "cubic")

@@ -1,11 +1,28 @@
 """Operators that cut tensors apart, or build larger ones."""
 
+import numpy as np
+
 from nnworkloads.descriptors import catalog as d
 from nnworkloads.descriptors.findings import Code
-from nnworkloads.formats.onnx.compose import concat, cut, plain, reshape, retyped, split
-from nnworkloads.formats.onnx.reading import Node, Results, reads
+from nnworkloads.formats.onnx.branching import counts, is_known, measured
+from nnworkloads.formats.onnx.compose import (
+    binary,
+    cast,
+    compare,
+    concat,
+    cut,
+    gather,
+    plain,
+    reshape,
+    retyped,
+    select,
+    shape_in_run,
+    split,
+)
+from nnworkloads.formats.onnx.reading import Ints, Node, Results, reads
 from nnworkloads.graph.graph import Tensor
-from nnworkloads.shapes.dims import Size, ceil_div, maximum
+from nnworkloads.shapes.dims import Shape, Size, ceil_div, maximum
+from nnworkloads.shapes.dtypes import INTEGERS, DataType
 
 
 @reads("Slice", keeps_scale=True)
@@ -17,14 +34,48 @@ def _slice(
     axes: Tensor | None = None,
     steps: Tensor | None = None,
 ) -> Tensor:
+    if starts and ends and not (is_known(node, starts) and is_known(node, ends)):
+        return _slice_in_run(node, x, starts, ends, axes, steps)
     firsts = node.integers("starts") if starts is None else node.sizes(starts, "starts")
     lasts = node.integers("ends") if ends is None else node.sizes(ends, "ends")
-    which = node.integers("axes", range(len(firsts))) if axes is None else node.ints(axes, "axes")
-    strides = (1,) * len(firsts) if steps is None else node.ints(steps, "steps")
-    node.length(len(firsts), ends=lasts, axes=which, steps=strides)
+    node.length(len(firsts), ends=lasts)
+    return _sliced(node, x, firsts, lasts, *_directions(node, x, len(firsts), axes, steps))
+
+
+def _directions(node: Node, x: Tensor, count: int, axes: Tensor | None, steps: Tensor | None) -> tuple[list[int], Ints]:
+    which = node.integers("axes", range(count)) if axes is None else node.ints(axes, "axes")
+    strides = (1,) * count if steps is None else node.ints(steps, "steps")
+    node.length(count, axes=which, steps=strides)
+    return node.axes(which, len(x.info.shape)), strides
+
+
+def _slice_in_run(
+    node: Node, x: Tensor, starts: Tensor, ends: Tensor, axes: Tensor | None, steps: Tensor | None
+) -> Tensor:
+    (count,) = node.static([starts.info.size], "number of starts")
+    node.need.dtype(starts.info, INTEGERS)
+    node.need.same_type(starts.info, ends.info)
+    node.need.shape(ends.info, starts.info.shape)
+    node.need.at_most(count, len(x.info.shape), Code.PARAMETER_LENGTH, "{actual} starts are more than {expected} axes")
+    node.need.stop_if_failed()
+    which, strides = _directions(node, x, count, axes, steps)
+    if min(strides, default=1) < 0:
+        node.refuse("a negative step with starts or ends that are known only during a run")
+
+    def places() -> Tensor:
+        given = cast(node, concat(node, [reshape(node, each, (count,)) for each in (starts, ends)], 0), DataType.INT64)
+        extents = gather(node, shape_in_run(node, x), node.constant(np.array(which * 2, np.int64)))
+        given = select(node, compare(node, "less", given, 0), binary(node, "add", given, extents), given)
+        return binary(node, "minimum", binary(node, "maximum", given, 0), extents)
+
+    found = measured(node, places)
+    return _sliced(node, x, found[:count], found[count:], which, strides)
+
+
+def _sliced(node: Node, x: Tensor, firsts: Shape, lasts: Shape, which: list[int], strides: Ints) -> Tensor:
     shape = x.info.shape
     entries: list[tuple[Size, Size, int]] = [(0, 2**31 - 1, 1)] * len(shape)
-    for axis, first, last, step in zip(node.axes(which, len(shape)), firsts, lasts, strides):
+    for axis, first, last, step in zip(which, firsts, lasts, strides):
         if step < 0 and isinstance(first, int) and isinstance(extent := shape[axis], int):
             first = max(first, -extent)  # Unlike Python, ONNX then still takes the first element.
         entries[axis] = first, last, step
@@ -42,7 +93,7 @@ def _slice(
 @reads("Split", since=2, keeps_scale=True)
 def _split(node: Node, x: Tensor, lengths: Tensor | None = None) -> Results:
     axis, count = node.need.axis(node.integer("axis", 0), len(x.info.shape)), len(node.output_names)
-    sizes = node.integers("split", ()) if lengths is None else node.sizes(lengths, "split")
+    sizes = node.integers("split", ()) if lengths is None else counts(node, lengths, "split")
     if (stated := node.integer("num_outputs", None)) is not None:
         if sizes or stated != count or not count:
             node.need.abandon(
@@ -101,12 +152,12 @@ def _pad(
 
 @reads("Tile", since=6, keeps_scale=True)
 def _tile(node: Node, x: Tensor, repeats: Tensor) -> Tensor:
-    return node.add(d.TileQueueDescriptor(multiples=node.sizes(repeats, "repeats")), x)
+    return node.add(d.TileQueueDescriptor(multiples=counts(node, repeats, "repeats")), x)
 
 
 @reads("Expand", keeps_scale=True)
 def _expand(node: Node, x: Tensor, shape: Tensor) -> Tensor:
-    sizes = node.sizes(shape, "shape")
+    sizes = counts(node, shape, "shape")
     node.need.at_least(0, shape=sizes)
     node.need.stop_if_failed()
     target = node.need.broadcast(x.info.shape, sizes)
