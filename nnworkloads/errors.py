@@ -13,6 +13,10 @@ class InvalidArgumentError(Error, ValueError):
     """A workload, model, array or argument that breaks a rule."""
 
 
+class WrongTypeError(InvalidArgumentError, TypeError):
+    """An argument of a kind that the function does not take."""
+
+
 class FormatError(Error):
     """A file that cannot be read as what it should be."""
 
@@ -25,12 +29,12 @@ class BackendError(Error):
     """A backend that is unavailable, or that failed to compile or run."""
 
 
-def suggest(word: str, known: Iterable[str]) -> str:
+def suggest(word: object, known: Iterable[str]) -> str:
     """The end of a message about an unknown name: the nearest known one, or else a list of them."""
     from difflib import get_close_matches
 
     names = {name.lower(): name for name in known}
-    if near := get_close_matches(word.lower(), names, n=1):
+    if near := get_close_matches(str(word).lower(), names, n=1):
         return f"did you mean {names[near[0]]!r}?"
     listed = [name if name.isprintable() else repr(name) for name in [*names.values()][:_LISTED]]
     listed += ["..."] * (len(names) > _LISTED)

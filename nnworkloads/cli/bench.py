@@ -15,6 +15,7 @@ from nnworkloads.cli.common import Command, load_model, model_options, note, pri
 from nnworkloads.cli.feeding import fed_inputs, input_options
 from nnworkloads.cli.run import compile_options
 from nnworkloads.descriptors.findings import printable, shortened
+from nnworkloads.dispatch.placement import flattened
 from nnworkloads.dispatch.profile import Timing, latencies, percentiles, profile, trace
 from nnworkloads.dispatch.registry import resolve
 from nnworkloads.formats.files import write_file
@@ -54,7 +55,7 @@ def bench(
     with fed_inputs(graph, inputs, value_range, seed) as arrays:
         for session, backend in _sessions(graph, arrays, backends, compiling):
             times = latencies(partial(session.run, arrays), seconds, runs)
-            layers = Counter(place.backend for place in session.placement if place.backend)
+            layers = Counter(place.backend for place in flattened(session.placement) if place.backend)
             results.append({"backend": backend, "layers": layers, "runs": len(times), "ms": percentiles(times)})
             if detail or trace_path:
                 count = min(len(times), _PROFILED_RUNS)

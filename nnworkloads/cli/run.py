@@ -22,6 +22,7 @@ from nnworkloads.cli.common import (
 )
 from nnworkloads.cli.feeding import fed_inputs, input_options
 from nnworkloads.descriptors.findings import printable
+from nnworkloads.dispatch.placement import flattened
 from nnworkloads.formats.arrays import write_arrays
 
 _TOP = 5
@@ -87,7 +88,7 @@ def run(
         quantization = f" ({tensor.info.quantization})" if tensor.info.quantization else ""
         click.echo(printable(f"output {name}: {tensor.info.with_shape(array.shape)}{quantization}"))
         click.echo(f"  {_excerpt(array)}")
-    _print_placement(session.placement, layers)
+    _print_placement(list(flattened(session.placement)), layers)
     click.echo(f"compiled in {times['compile_ms']:.1f} ms; the first run took {times['run_ms']:.3f} ms")
 
 

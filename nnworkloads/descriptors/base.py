@@ -10,13 +10,13 @@ from typing_extensions import Self, dataclass_transform
 
 from nnworkloads.descriptors.findings import Code, Finding, Report
 from nnworkloads.descriptors.limits import Limits
-from nnworkloads.descriptors.parameters import bound, dims_in, with_converters
+from nnworkloads.descriptors.parameters import bound, dims_in, explaining_keywords, with_converters
 from nnworkloads.descriptors.requirements import CannotInfer, Requirements
 from nnworkloads.descriptors.tensor_rules import check_declared, check_quantization
 from nnworkloads.errors import InvalidArgumentError
 from nnworkloads.shapes.binding import dims_of, identify, keys_of
 from nnworkloads.shapes.dims import Size, anonymous
-from nnworkloads.shapes.tensor import TensorInfo, WorkloadInfo, as_infos
+from nnworkloads.shapes.tensor import TensorInfo, WorkloadInfo, as_infos, as_workload
 
 Infos = tuple[TensorInfo, ...]
 _Class = TypeVar("_Class", bound=type)
@@ -26,7 +26,8 @@ _Class = TypeVar("_Class", bound=type)
 def descriptor(cls: _Class) -> _Class:
     """Makes a descriptor class: frozen, with its annotated fields as keyword parameters."""
     # Equality and repr are inherited, because generating them for each class would double the time of import.
-    return attrs.frozen(cls, kw_only=True, slots=False, eq=False, repr=False, field_transformer=with_converters)
+    made = attrs.frozen(cls, kw_only=True, slots=False, eq=False, repr=False, field_transformer=with_converters)
+    return explaining_keywords(made)
 
 
 @descriptor
@@ -41,6 +42,7 @@ class QueueDescriptor:
     limits: ClassVar[Limits | None] = None  # None: Arm NN has no such operator.
     rule: ClassVar[Callable[..., TensorInfo | Infos]]
 
+    __attrs_attrs__: ClassVar[Any]
     _ports: ClassVar[tuple[str, ...]]
     _more_ports: ClassVar[str | None]
     _required_ports: ClassVar[int]
@@ -80,16 +82,20 @@ class QueueDescriptor:
     def parameters(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in attrs.fields(type(self))}
 
+    def replace(self, **parameters: Any) -> Self:
+        """This descriptor with other values for some parameters."""
+        return type(self)(**self.parameters | parameters)
+
     def bind(self, sizes: Mapping[str, Size]) -> Self:
         """This descriptor with the given dims replaced in its parameters."""
         changes = {
             name: bound(value, sizes) for name, value in self.parameters.items() if any(True for _ in dims_in(value))
         }
-        return attrs.evolve(self, **changes) if changes else self
+        return self.replace(**changes) if changes else self
 
     def validate(self, info: WorkloadInfo, *, limits: bool = True) -> None:
         """Raises `InvalidArgumentError` for an error, and for what is beyond Arm NN's limits unless told not to."""
-        _, findings, inputs = self._examine(info.inputs, info.outputs)
+        _, findings, inputs = self._examine(as_workload(info).inputs, info.outputs)
         if findings:
             self._report(findings, inputs, info.outputs, limits).raise_if_invalid()
 
@@ -97,7 +103,7 @@ class QueueDescriptor:
 
     def check(self, info: WorkloadInfo) -> Report:
         """Everything that is wrong with the workload, and the conditions on its dynamic dims."""
-        _, findings, inputs = self._examine(info.inputs, info.outputs)
+        _, findings, inputs = self._examine(as_workload(info).inputs, info.outputs)
         return self._report(findings, inputs, info.outputs)
 
     def infer(self, inputs: Iterable[TensorInfo]) -> Infos:

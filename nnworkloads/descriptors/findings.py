@@ -2,14 +2,15 @@
 
 from collections.abc import Iterable, Mapping
 from functools import cache, partial
+from numbers import Integral
 from typing import Any
 
 from attrs import evolve, field, frozen
 
-from nnworkloads.errors import InvalidArgumentError
+from nnworkloads.errors import InvalidArgumentError, WrongTypeError
 from nnworkloads.shapes.binding import look_up
 from nnworkloads.shapes.choice import Choice
-from nnworkloads.shapes.conditions import Condition
+from nnworkloads.shapes.conditions import Condition, Truth, equal
 from nnworkloads.shapes.dims import Dim, Size, symbols
 from nnworkloads.shapes.proofs import implies, solve
 from nnworkloads.shapes.tensor import TensorInfo
@@ -178,19 +179,22 @@ class Report:
 
     def holds_for(self, sizes: Mapping[str, int]) -> bool:
         """Whether everything is right at these sizes. Dims that no condition mentions may be left out."""
+        if not isinstance(sizes, Mapping) or not all(isinstance(size, Integral) for size in sizes.values()):
+            raise WrongTypeError(f"expected a mapping from dim keys to whole numbers, not {sizes!r}")
         bound: dict[str, int] = {}
+        stated: list[Truth] = []
         admissible = all(error.unless is not None for error in self.errors)
-        for key, size in sizes.items():
+        for key, size in zip(sizes, map(int, sizes.values())):
             dim = look_up(key, self.dims)
             if isinstance(dim, Dim) and dim.key is not None:
                 admissible &= bound.setdefault(dim.key, size) == size
                 admissible &= dim.min <= size and (dim.max is None or size <= dim.max)
-            elif isinstance(dim, int):
-                admissible &= dim == size
+            else:
+                stated.append(equal(dim, size))
         if not admissible:
             return False
         refuted = [error.unless for error in self.errors if error.unless is not None]
-        truths = [condition.substitute(bound) for condition in (*refuted, *self.conditions)]
+        truths = [t if isinstance(t, bool) else t.substitute(bound) for t in (*stated, *refuted, *self.conditions)]
         if any(truth is False for truth in truths):
             return False
         if missing := {key for truth in truths if isinstance(truth, Condition) for key in truth.symbols}:

@@ -1,13 +1,14 @@
 """Turns what users pass as a parameter (lists, NumPy values, names) into the hashable type that it is declared as."""
 
 import operator
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import wraps
 from types import NoneType, UnionType
 from typing import Any, get_args, get_origin
 
-from attrs import Attribute
+from attrs import NOTHING, Attribute, fields_dict
 
-from nnworkloads.errors import Error, InvalidArgumentError
+from nnworkloads.errors import Error, InvalidArgumentError, WrongTypeError, suggest
 from nnworkloads.shapes.choice import Choice
 from nnworkloads.shapes.dims import Dim, Size, as_size, substitute
 
@@ -16,6 +17,30 @@ Converter = Callable[[Any], Any]
 
 def with_converters(cls: type, fields: "list[Attribute[Any]]") -> "list[Attribute[Any]]":
     return [f if f.converter else f.evolve(converter=_named(cls, f.name, _converter(f.type))) for f in fields]
+
+
+def explaining_keywords(cls: Any) -> Any:
+    """Has the class say which parameter is unknown or missing, in an error of ours."""
+    generated = cls.__init__
+
+    @wraps(generated)
+    def init(self: Any, *values: Any, **given: Any) -> None:
+        try:
+            generated(self, *values, **given)
+        except TypeError:
+            fields = fields_dict(cls)
+            if unknown := [name for name in given if name not in fields]:
+                problem = f"has no parameter {unknown[0]!r}; {suggest(unknown[0], fields)}"
+            elif values:
+                problem = f"takes its parameters by keyword: {', '.join(fields) or 'it has none'}"
+            elif missing := [name for name, field in fields.items() if field.default is NOTHING and name not in given]:
+                problem = f"needs {' and '.join(missing)}"
+            else:
+                raise
+            raise WrongTypeError(f"{cls.__name__} {problem}") from None
+
+    cls.__init__ = init
+    return cls
 
 
 def _named(cls: type, name: str, convert: Converter) -> Converter:
@@ -42,13 +67,14 @@ def _converter(kind: Any) -> Converter:
         return lambda values: tuple(item(value) for item, value in zip(items, _items(values), strict=True))
     if isinstance(kind, type) and issubclass(kind, Choice):
         return kind
-    return {int: operator.index, float: float, bool: _flag}.get(kind, _unchanged)  # type: ignore[return-value]
+    plain: dict[Any, Converter] = {int: operator.index, float: float, bool: _flag, str: str.__str__}
+    return plain.get(kind, _unchanged)
 
 
-def _items(values: Any) -> Iterator[Any]:
-    if isinstance(values, str):
+def _items(values: Any) -> Iterable[Any]:
+    if isinstance(values, str) or not isinstance(values, Iterable):
         raise TypeError("expected a sequence")
-    return iter(values)
+    return values
 
 
 def _flag(value: Any) -> bool:

@@ -63,7 +63,7 @@ class Requirements:
                 code=code,
                 severity=severity,
                 message=message.format(*values, expected=expected, actual=actual),
-                operator=self.descriptor and self.descriptor.name,
+                operator=self.descriptor.name if self.descriptor else None,
                 tensor=name,
                 tensor_info=tensor,
                 port=port,
@@ -112,7 +112,7 @@ class Requirements:
             for value in given if isinstance(given, tuple | list) else (given,):
                 if type(value) is not int or value < least:
                     message = "{} must be at least {expected}, not {actual}"
-                    self.that(at_most(least, value), Code.PARAMETER, message, name, expected=least, actual=value)  # type: ignore[arg-type]
+                    self.that(at_most(least, value), Code.PARAMETER, message, name, expected=least, actual=value)
 
     def rank(self, tensor: TensorInfo, *ranks: int, at_least: int | None = None) -> None:
         rank = len(tensor.shape)

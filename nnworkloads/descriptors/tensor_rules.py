@@ -4,7 +4,8 @@ import math
 
 from nnworkloads.descriptors.findings import Code
 from nnworkloads.descriptors.requirements import Requirements
-from nnworkloads.shapes.dims import is_bare
+from nnworkloads.shapes.conditions import all_of, at_most
+from nnworkloads.shapes.dims import Dim, is_bare
 from nnworkloads.shapes.dtypes import QUANTIZED, SYMMETRIC, DataType
 from nnworkloads.shapes.tensor import Quantization, TensorInfo
 
@@ -42,12 +43,17 @@ def check_quantization(need: Requirements, tensor: TensorInfo, quantization: Qua
 
 
 def check_declared(need: Requirements, declared: TensorInfo, inferred: TensorInfo) -> None:
-    """Holds a declared output to the inferred one. An unnamed dim or an unknown rank declares nothing."""
+    """Holds a declared output to the inferred one. An unknown rank declares nothing, an unnamed dim only its bounds."""
     if declared.has_rank and declared.shape != inferred.shape:
         expected = inferred.shape
         if len(expected) == len(declared.shape):
             expected = tuple(given if is_bare(given) else size for given, size in zip(declared.shape, expected))
         need.shape(declared, expected, Code.OUTPUT_SHAPE)
+        for axis, (given, size) in enumerate(zip(declared.shape, inferred.shape)):
+            if isinstance(given, Dim) and given.declared and is_bare(given):
+                within = all_of(at_most(given.min, size), given.max is None or at_most(size, given.max))
+                message = "axis {} is {actual}, outside its declared bounds"
+                need.that(within, Code.OUTPUT_SHAPE, message, axis, tensor=declared, actual=size)
     if declared.dtype is not inferred.dtype:
         message = "the type is {actual}, and must be {expected}"
         need.that(False, Code.TYPE_MISMATCH, message, tensor=declared, expected=inferred.dtype, actual=declared.dtype)

@@ -9,6 +9,7 @@ from attrs import frozen
 from nnworkloads.descriptors.base import QueueDescriptor
 from nnworkloads.dispatch.program import Step, link
 from nnworkloads.dispatch.support import SupportTable
+from nnworkloads.errors import BackendError
 from nnworkloads.graph.graph import Graph, Layer
 from nnworkloads.shapes.dtypes import Array
 
@@ -61,6 +62,16 @@ class KernelBackend(Backend):
     """A backend that runs one layer at a time. `kernels` gives, for each descriptor, what makes a layer's kernel."""
 
     kernels: ClassVar[Mapping[type[QueueDescriptor], Prepare]] = {}
+
+    def __init_subclass__(cls) -> None:
+        for key in cls.kernels:
+            if not (isinstance(key, type) and issubclass(key, QueueDescriptor)):
+                raise BackendError(f"the keys of {cls.__name__}.kernels are descriptor classes, and {key!r} is not")
+            if key.general is not QueueDescriptor.general:
+                raise BackendError(
+                    f"{cls.__name__} has a kernel for {key.name}, a thin form that no graph holds; "
+                    f"write it for the general operator: {key.__doc__}"
+                )
 
     def declines(self, layer: Layer) -> Sequence[str]:
         if type(layer.descriptor) not in self.kernels:

@@ -1,21 +1,21 @@
 """Layers that can be routed only during a run: the branches of an If, and what follows a size that data decides."""
 
-from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from nnworkloads.dispatch.backend import Backend, Executable, Options
+from nnworkloads.dispatch.placement import Placement
 from nnworkloads.dispatch.program import in_steps
 from nnworkloads.graph.check import check
-from nnworkloads.graph.control_flow import IfQueueDescriptor
+from nnworkloads.graph.control_flow import Nesting
 from nnworkloads.graph.graph import Graph, Layer
 from nnworkloads.graph.specialize import specialize
 from nnworkloads.shapes.dims import Dim
 from nnworkloads.shapes.dtypes import Array
 
 if TYPE_CHECKING:
-    from nnworkloads.dispatch.plan import Placement, Plan
+    from nnworkloads.dispatch.plan import Plan
 
 CACHED_PLANS = 8
 
@@ -27,6 +27,10 @@ class _Deferring(Backend):
         self._make_plan = make_plan
         self._latest: dict[Layer, Plan] = {}
 
+    def latest(self, layer: Layer) -> tuple[Placement, ...]:
+        """The placement of the graph that ran for the layer in the latest run."""
+        return self._latest[layer].placement() if layer in self._latest else ()
+
     def _plan(self, graph: Graph, options: Options) -> "Plan":
         check(graph).raise_if_invalid()
         return self._make_plan(graph, options)
@@ -35,11 +39,8 @@ class _Deferring(Backend):
 class Brancher(_Deferring):
     id = "control-flow"
 
-    def remark(self, layer: Layer) -> str:
-        if layer not in self._latest:
-            return "no branch has been taken yet"
-        counts = Counter(place.backend for place in self._latest[layer].placement() if place.backend)
-        return f"the branch taken ran {', '.join(f'{n} layers on {id}' for id, n in counts.items()) or 'nothing'}"
+    def remark(self, layer: Layer) -> str | None:
+        return None if layer in self._latest else "the layers inside it are routed once a run reaches them"
 
     def compile(self, graph: Graph, options: Options) -> Executable:
         return in_steps(graph, lambda part: self._branching(part, options))
@@ -47,14 +48,14 @@ class Brancher(_Deferring):
     def _branching(self, part: Graph, options: Options) -> Executable:
         (layer,) = part.layers
         op = layer.descriptor
-        assert isinstance(op, IfQueueDescriptor)
+        assert isinstance(op, Nesting)
         # A branch need only be valid at the sizes at which it is taken.
-        plan_for = lru_cache(2)(lambda truth: self._plan(op.then_branch if truth else op.else_branch, options))
+        plan_for = lru_cache(CACHED_PLANS)(lambda first: self._plan(op.graph_for(first), options))
 
         def run(*arrays: Array) -> Sequence[Array]:
             given = dict(zip(part.inputs, arrays))
             inputs: list[Any] = [given.get(tensor, tensor.info.value) for tensor in layer.inputs]
-            plan = self._latest[layer] = plan_for(bool(inputs[0].item()))
+            plan = self._latest[layer] = plan_for(tuple(inputs[0].ravel().tolist()))
             results = dict(zip(layer.outputs, plan.run(*inputs[1:])))
             return [results[tensor] for tensor in part.outputs]
 
@@ -64,10 +65,9 @@ class Brancher(_Deferring):
 class Sizer(_Deferring):
     id = "sized-in-run"
 
-    def placement(self, layer: Layer) -> "Placement | None":
+    def placement(self, layer: Layer) -> Placement | None:
         """Where the layer ran in the latest run."""
-        places = self._latest[layer].placement() if layer in self._latest else ()
-        return next((place for place in places if place.layer == layer.name), None)
+        return next((place for place in self.latest(layer) if place.layer == layer.name), None)
 
     def remark(self, layer: Layer) -> str:
         return "it is routed once a run has revealed its sizes"

@@ -19,7 +19,7 @@ def find_input(graph: Graph, name: str) -> Tensor:
     """The input with this name, or with this name in the model's signature."""
     known = {tensor.alias: tensor for tensor in graph.inputs if tensor.alias} | {t.name: t for t in graph.inputs}
     if name not in known:
-        raise InvalidArgumentError(f"the model has no input {name!r}; {suggest(str(name), known)}")
+        raise InvalidArgumentError(f"the model has no input {name!r}; {suggest(name, known)}")
     return known[name]
 
 
@@ -49,7 +49,7 @@ def as_array(tensor: Tensor, value: Any) -> Array:
     typed = isinstance(value, np.ndarray | np.generic)  # A Python number or list states no type.
     problem = f"input {quoted(tensor.name)} must be {tensor.info}, but is {given.dtype.name}{format_shape(given.shape)}"
     if given.dtype.name == dtype.numpy.name:
-        return np.require(given, dtype.numpy, "CAE")
+        return np.require(given, dtype.numpy, ["C", "A", "E"])
     rounds = (given.dtype.name == "float64" and dtype is DataType.FLOAT32) or (
         not typed and given.dtype.kind in "iuf" and dtype in FLOATS
     )

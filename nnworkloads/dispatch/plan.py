@@ -4,16 +4,16 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
-from typing import Any
 
-import numpy as np
-from attrs import evolve, field, frozen
+from attrs import evolve, frozen
 
 from nnworkloads.descriptors.findings import quoted
 from nnworkloads.dispatch.backend import Backend, Executable, Options
 from nnworkloads.dispatch.deferred import Brancher, Sizer
 from nnworkloads.dispatch.folding import fold_constants
 from nnworkloads.dispatch.partition import partition
+from nnworkloads.dispatch.parts import Part, compile_part, reasons_to_decline, remark_on
+from nnworkloads.dispatch.placement import Placement
 from nnworkloads.dispatch.program import Step, link
 from nnworkloads.dispatch.registry import Candidate
 from nnworkloads.errors import BackendError, Error, UnsupportedError
@@ -21,34 +21,8 @@ from nnworkloads.graph.control_flow import Nesting
 from nnworkloads.graph.graph import Graph, Layer
 from nnworkloads.graph.rewrites import optimize
 from nnworkloads.shapes.caps import CAPS
-from nnworkloads.shapes.dtypes import Array
-from nnworkloads.shapes.tensor import format_shape
 
 Declined = dict[str, str]
-
-
-@frozen
-class Placement:
-    """Where one layer of the model runs, and why each earlier choice declined it."""
-
-    layer: str
-    operator: str
-    backend: str | None  # None: nothing is left of it to run.
-    declined: Mapping[str, str] = field(factory=dict, hash=False)
-    remark: str | None = None
-
-    def as_dict(self) -> dict[str, Any]:
-        names = ("layer", "operator", "backend", "declined", "remark")
-        return {name: getattr(self, name) for name in names}
-
-
-@frozen
-class Part:
-    """A compiled subgraph."""
-
-    backend: Backend
-    graph: Graph
-    run: Executable
 
 
 @frozen
@@ -160,49 +134,6 @@ def _plan(request: Request, graph: Graph, options: Options) -> Plan:
     return Router(graph, request).plan(options)
 
 
-def reasons_to_decline(backend: Backend, layer: Layer) -> Sequence[str]:
-    if not backend.runs_dynamic_shapes:
-        for tensor in layer.outputs:
-            if not tensor.info.is_static:
-                return [f"the shape of {quoted(tensor.name)}, {tensor.info}, is known only during a run"]
-    try:
-        reasons = backend.declines(layer)
-    except Exception as error:
-        return [f"its support check failed: {_describe(error)}"]
-    return [reasons] if isinstance(reasons, str) and reasons else reasons
-
-
-def compile_part(backend: Backend, graph: Graph, options: Options) -> Part:
-    try:
-        executable = backend.compile(graph, options)
-    except Exception as error:
-        raise BackendError(f"it accepted the layer, then failed to compile: {_describe(error)}") from error
-    expected = [(t.info.shape if t.info.is_static else None, t.info.dtype.numpy) for t in graph.outputs]
-
-    def run(*inputs: Array) -> Sequence[Array]:
-        try:
-            outputs = executable(*inputs)
-            if len(outputs) != len(expected):
-                raise BackendError(f"it returned {len(outputs)} outputs in place of {len(expected)}")
-            for output, (shape, dtype) in zip(outputs, expected):
-                if output.dtype != dtype or (output.shape != shape and shape is not None):
-                    given = f"{output.dtype}{format_shape(np.shape(output))}"
-                    raise BackendError(f"it returned {given} in place of {dtype}{format_shape(shape or ())}")
-        except Error as error:
-            if not isinstance(error, BackendError):  # The caller's fault, such as an index out of range.
-                raise
-            raise BackendError(f"{backend.id} failed to run: {error}") from error
-        except Exception as error:
-            raise BackendError(f"{backend.id} failed to run: {_describe(error)}") from error
-        return outputs
-
-    return Part(backend, graph, run)
-
-
-def _describe(error: Exception) -> str:
-    return str(error) if isinstance(error, Error) else f"{type(error).__name__}: {error}"
-
-
 def _placement(
     model: Graph, owners: Mapping[Layer, Backend], declined: Mapping[Layer, Declined]
 ) -> tuple[Placement, ...]:
@@ -215,6 +146,7 @@ def _placement(
         owner = owners[heir]
         if isinstance(owner, Sizer) and (latest := owner.placement(heir)):
             return evolve(latest, layer=layer.name, operator=layer.operator)
-        return Placement(layer.name, layer.operator, owner.id, declined[heir], owner.remark(heir))
+        inner = owner.latest(heir) if isinstance(owner, Brancher) else ()
+        return Placement(layer.name, layer.operator, owner.id, declined[heir], remark_on(owner, heir), inner)
 
     return tuple(place(layer, heirs.get(position)) for position, layer in enumerate(model.layers))

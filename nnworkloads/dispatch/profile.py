@@ -8,7 +8,7 @@ import numpy as np
 from attrs import frozen
 
 from nnworkloads.dispatch.backend import Executable
-from nnworkloads.dispatch.plan import Part, compile_part
+from nnworkloads.dispatch.parts import Part, compile_part
 from nnworkloads.dispatch.program import Step, link
 from nnworkloads.dispatch.session import Session
 from nnworkloads.shapes.dtypes import Array

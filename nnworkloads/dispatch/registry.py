@@ -1,10 +1,10 @@
 """Finds backends by entry point, and loads each only when it is asked for."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from threading import RLock
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from attrs import frozen
 
@@ -13,6 +13,8 @@ from nnworkloads.errors import BackendError, Error, InvalidArgumentError, sugges
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
+
+Order: TypeAlias = str | Backend | Iterable[str | Backend] | None
 
 DEFAULT_ORDER = ("CpuAcc", "CpuRef")
 # A role's own engines come before a vendor's, so that installing a package changes no program's results.
@@ -70,6 +72,8 @@ def describe(backend: Backend) -> str:
             backend.id = backend.id or type(backend).__name__
             if backend.api_version != API_VERSION:
                 raise BackendError(f"it is written for backend API {backend.api_version}, and this is {API_VERSION}")
+            if not isinstance(backend, Hashable):
+                raise BackendError("it must be hashable; give a dataclass eq=False")
             with _blaming(backend.id):
                 vars(backend)["_description"] = backend.start()
         return str(vars(backend)["_description"] or "")
@@ -123,11 +127,11 @@ class Candidate:
     reason: str = ""
 
 
-def resolve(order: str | Iterable[str | Backend] | None) -> tuple[Candidate, ...]:
+def resolve(order: Order) -> tuple[Candidate, ...]:
     """The user's order of backends. Those that are unavailable stay in it, so that the placement can say why."""
     names = DEFAULT_ORDER if order is None else order.split(",") if isinstance(order, str) else order
-    candidates = []
-    for name in [names] if isinstance(names, Backend) else names:
+    candidates: list[Candidate] = []
+    for name in names if isinstance(names, Iterable) else [names]:
         try:
             backend = get_backend(name)
             candidates.append(Candidate(backend.id, backend))
@@ -137,4 +141,8 @@ def resolve(order: str | Iterable[str | Backend] | None) -> tuple[Candidate, ...
         raise InvalidArgumentError("the list of backends is empty")
     if not any(candidate.backend for candidate in candidates):
         raise BackendError("\n".join(candidate.reason for candidate in candidates))
-    return tuple(dict.fromkeys(candidates))
+    by_id: dict[str, Candidate] = {}
+    for candidate in candidates:
+        if by_id.setdefault(candidate.id, candidate).backend is not candidate.backend:
+            raise InvalidArgumentError(f"two backends have the id {candidate.id!r}; set the `id` of one of them")
+    return tuple(by_id.values())

@@ -1,10 +1,10 @@
 """A compiled model."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache, partial
 from operator import attrgetter
 from threading import Lock
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from typing_extensions import Self
@@ -13,17 +13,16 @@ from nnworkloads.descriptors.findings import Report
 from nnworkloads.dispatch.backend import Backend, Options
 from nnworkloads.dispatch.deferred import CACHED_PLANS
 from nnworkloads.dispatch.inputs import as_array, in_order, sizes_from
-from nnworkloads.dispatch.plan import Placement, Plan, Request, Router
-from nnworkloads.dispatch.registry import resolve
+from nnworkloads.dispatch.placement import Placement
+from nnworkloads.dispatch.plan import Plan, Request, Router
+from nnworkloads.dispatch.registry import Order, resolve
 from nnworkloads.dispatch.samples import Shapes, example_shapes
 from nnworkloads.dispatch.tuning import tuned_plan
-from nnworkloads.errors import InvalidArgumentError, suggest
+from nnworkloads.errors import InvalidArgumentError, WrongTypeError, suggest
 from nnworkloads.graph.check import check
 from nnworkloads.graph.graph import Graph
 from nnworkloads.graph.specialize import specialize
 from nnworkloads.shapes.dtypes import Array
-
-Order: TypeAlias = str | Iterable[str | Backend] | None
 
 _shape_of = attrgetter("shape")
 
@@ -47,6 +46,8 @@ def compile(
     report.raise_if_invalid()
     if threads is not None and (not isinstance(threads, int | np.integer) or threads < 1):
         raise InvalidArgumentError(f"threads must be a whole number of at least 1, not {threads!r}")
+    if pin is not None and not isinstance(pin, Mapping):
+        raise WrongTypeError(f"pin is a mapping from layer names to backends, not {pin!r}")
     names = {layer.name for layer in graph.layers} if pin else set()
     pins = {}
     for name, backend in (pin or {}).items():
@@ -125,6 +126,9 @@ class Session:
         """Frees what the backends hold. A later run compiles again."""
         with self._lock:
             self._plan_for.cache_clear()
+
+    def __repr__(self) -> str:
+        return f"<Session of {self.graph!r}>"
 
     def __enter__(self) -> Self:
         return self

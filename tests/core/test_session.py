@@ -1,9 +1,11 @@
 import gc
+import sys
 import time
 import tracemalloc
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
+from types import MappingProxyType
 
 import numpy as np
 import pytest
@@ -57,6 +59,59 @@ def test_a_malformed_result_is_the_backends_failure(result):
 
     with pytest.raises(nw.BackendError, match="npu failed to run"):
         nw.compile(chain(2), [Careless("npu", "abc")]).run(ramp(2))
+
+
+def test_a_backends_views_reach_neither_the_caller_nor_the_next_backend():
+    device = np.zeros((3, 2), np.float32)
+
+    class Mapped(Picky):
+        def compile(self, graph, options):
+            return lambda x: [np.negative(x, out=device.T)]
+
+    session = nw.compile(chain(2, 3, names="a"), [Mapped("npu", "a")])
+    first = session.run(ramp(2, 3))["y"]
+    session.run(ramp(2, 3) + 1)
+    assert first.flags.c_contiguous
+    np.testing.assert_array_equal(first, -ramp(2, 3))
+
+
+@pytest.mark.parametrize(
+    ("members", "reason"),
+    [
+        ({"declines": lambda self, layer: True}, "gave no reason"),
+        ({"declines": lambda self, layer: iter(["too hot"])}, "too hot"),
+        ({"declines": lambda self, layer: sys.exit(3)}, "SystemExit: 3"),
+        ({"compile": lambda self, graph, options: None}, "None in place of a function"),
+        ({"__hash__": None}, "hashable"),
+    ],
+)
+def test_a_careless_backend_is_passed_over(members, reason):
+    (place,) = nw.compile(chain(2, names="a"), [type("Npu", (Picky,), members)("npu", "a"), "CpuRef"]).placement
+    assert place.backend == "CpuRef.numpy"
+    assert reason in place.declined["npu"]
+
+
+def test_two_backends_cannot_share_an_id():
+    with pytest.raises(nw.InvalidArgumentError, match="two backends have the id 'npu'"):
+        nw.compile(chain(2), [Picky("npu", "a"), Picky("npu", "bc")])
+
+
+def test_a_kernel_that_no_graph_would_reach_is_refused():
+    with pytest.raises(nw.BackendError, match="ElementwiseBinary"):
+
+        class Adder(nw.KernelBackend):
+            kernels = MappingProxyType({nw.AdditionQueueDescriptor: lambda layer: np.add})
+
+
+def test_the_placement_has_the_layers_of_the_branch_taken():
+    builder = nw.GraphBuilder()
+    op = nw.IfQueueDescriptor(then_branch=chain(2, names="a"), else_branch=chain(2, names="b"))
+    y = builder.add(op, builder.input("flag", nw.TensorInfo((), "bool")), builder.input("x", floats(2)))
+    session = nw.compile(builder.build(y), [Picky("npu", "a"), "CpuRef"])
+    for flag, expected in ((True, ("a", "npu", [])), (False, ("b", "CpuRef.numpy", ["npu"]))):
+        session.run([np.array(flag), ramp(2)])
+        (inner,) = session.placement[0].inner
+        assert (inner.layer, inner.backend, list(inner.declined)) == expected
 
 
 @settings(deadline=None, max_examples=150)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import nnworkloads as nw
-from tests.core.graphs import floats, ramp
+from tests.core.graphs import chain, floats, ramp
 
 CROP = nw.SliceQueueDescriptor(begin=(0, 1), size=(2, 2))
 
@@ -129,11 +129,85 @@ def test_parameters_are_normalised_and_descriptors_are_values():
         lambda: CROP.infer([(2, 3)]),
         lambda: nw.dispatch(CROP, ramp(2, 3)),
         lambda: nw.dispatch(CROP, [ramp(2, 2)]),
+        lambda: nw.dispatch(CROP, [[[1], [2, 3]]]),
+        lambda: nw.dispatch(nw.SliceQueueDescriptor, [ramp(2, 3)]),
+        lambda: nw.dispatch(CROP, [ramp(2, 3)], backends=5),
+        lambda: nw.dispatch(CROP, [ramp(2, 3)], backends=[["CpuRef"]]),
+        lambda: nw.dispatch(CROP, [ramp(2, 3)], info=[floats(2, 3)]),
+        lambda: CROP.check([floats(2, 3)]),
+        lambda: nw.TensorInfo((3,), "QAsymmU8", 0.5),
+        lambda: nw.StandInQueueDescriptor(operator=5),
+        lambda: nw.check(chain("n")).holds_for({"n": "3"}),
+        lambda: nw.compile(chain(2), pin=["a"]),
+        lambda: nw.compile(chain(2), pin={0: "CpuRef"}),
+        lambda: nw.GraphBuilder().input("x", (2, 3)),
+        lambda: nw.GraphBuilder().inputs({"x": floats("n")}, dims={"n": range(1, 3)}),
+        lambda: nw.GraphBuilder().inputs({"x": floats("n")}, dims=[("n", 1)]),
+        lambda: nw.GraphBuilder().constant([[1], [2, 3]]),
+        lambda: nw.GraphBuilder().add("Add"),
+        lambda: nw.GraphBuilder().build(None),
     ],
 )
 def test_mistakes_raise_our_error(mistake):
     with pytest.raises(nw.InvalidArgumentError):
         mistake()
+
+
+@pytest.mark.parametrize(
+    ("values", "keywords", "message"),
+    [
+        ((), {"begin": (0,), "sizes": (1,)}, "no parameter 'sizes'; did you mean 'size'"),
+        ((), {"begin": (0,)}, "needs size"),
+        (((0,), (1,)), {}, "by keyword: begin, size"),
+    ],
+)
+def test_a_wrong_parameter_is_named(values, keywords, message):
+    with pytest.raises(nw.InvalidArgumentError, match=message):
+        nw.SliceQueueDescriptor(*values, **keywords)
+
+
+def test_members_go_by_arm_nns_names():
+    assert (nw.DataType.QAsymmU8, nw.DataType.Signed32) == (nw.DataType.QASYMM_U8, nw.DataType.INT32)
+    assert nw.ActivationFunction.BoundedReLu is nw.ActivationFunction.BOUNDED_RELU
+    assert not hasattr(nw.DataType, "Float8")
+
+
+def test_a_shape_equals_what_it_was_written_as():
+    seq = nw.Dim("seq", min=1, max=512)
+    (out,) = nw.ConcatQueueDescriptor(axis=1).infer([floats("batch", seq, None)] * 2)
+    assert out.shape == ("batch", 2 * seq, None)
+    assert hash(out.shape) == hash(("batch", 2 * seq, None))
+    assert out.shape[0] not in ("seq", None)
+    assert nw.check(chain(seq)).holds_for({seq: 3})
+
+
+def test_an_unnamed_output_dim_is_held_to_its_bounds():
+    def verdict(low, high):
+        return CROP.check(nw.WorkloadInfo([floats(2, 3)], [floats(nw.Dim(min=low, max=high), 2)])).verdict
+
+    assert [verdict(1, 1), verdict(2, 5), verdict(3, None)] == ["invalid", "valid", "invalid"]
+
+
+def test_holds_for_compares_an_axis_with_its_expression():
+    report = nw.check(chain(2 * nw.Dim("n")))
+    assert [report.holds_for({"n": 2, "x[0]": size}) for size in (3, 4)] == [False, True]
+
+
+def test_an_odp_shape_counts_its_dims():
+    assert nw.ShapeInfo(nw.ShapeType.STATIC, dim=[2, 3]).shape == (2, 3)
+
+
+def test_dispatch_gives_an_engine_its_weights_as_constants():
+    op, x = nw.Convolution2dQueueDescriptor(dilation_x=2, dilation_y=2), ramp(1, 5, 5, 1)
+    for tap, expected in ((8, 24), (1, 2)):
+        weights = (ramp(1, 3, 3, 1) == tap).astype(np.float32)
+        assert nw.dispatch(op, [x, weights], ["CpuAcc"])[0].item() == expected
+
+
+def test_dispatch_takes_a_shape_from_an_array():
+    for shape in ((2, 3), (3, 1)):
+        (y,) = nw.dispatch(nw.FillQueueDescriptor(value=2), [np.array(shape, np.int32)])
+        assert y.tolist() == np.full(shape, 2).tolist()
 
 
 def test_types_go_by_arm_nns_names_and_numpys():
