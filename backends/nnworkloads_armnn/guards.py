@@ -16,9 +16,11 @@ def guarded(graph: nw.Graph) -> nw.Graph:
 
 
 def _unfolded(graph: nw.Graph, layer: nw.Layer) -> list[nw.Layer]:
-    """A padding is folded into the convolution that reads it, and NEON then refuses a 1x1 one. A copy parts them."""
-    producer = graph.producers.get(layer.inputs[0]) if layer.operator == "Convolution2d" else None
-    if not producer or producer.operator != "Pad" or layer.input_infos[1].shape.count(1) < 2:
+    """A padding is folded into the layer that reads it, and NEON may then refuse that. A copy parts them."""
+    is_pointwise = layer.operator == "Convolution2d" and layer.input_infos[1].shape.count(1) >= 2
+    is_quantized_pooling = layer.operator == "Pooling2d" and layer.input_infos[0].dtype in nw.QUANTIZED
+    producer = graph.producers.get(layer.inputs[0]) if is_pointwise or is_quantized_pooling else None
+    if not producer or producer.operator != "Pad":
         return [layer]
     copy = nw.Tensor("parted", layer.inputs[0].info)
     return [

@@ -12,10 +12,10 @@ from threading import RLock
 from typing import Any
 
 import numpy as np
-from attrs import evolve
 
 import nnworkloads as nw
 from nnworkloads_litert import interpreter
+from nnworkloads_litert.gpu_guards import guarded
 
 _ADAPTER = r"Selected adapter: (?P<name>.*?), arch=.*backend=(?P<api>\w+), adapterType=(?P<kind>.*)"
 _HOW_TO_GET = (
@@ -38,23 +38,9 @@ class GpuBackend(nw.Backend):
         return "; ".join(filter(None, remarks)) or None
 
     def compile(self, graph: nw.Graph, options: nw.Options) -> nw.Executable:
-        model = nw.to_tflite(_guarded(self.support.express(graph)))
+        model = nw.to_tflite(guarded(self.support.express(graph)))
         with nw.quiet(options.verbose), _device:
             return _Compiled(graph, model, options.allow_float16)
-
-
-def _guarded(graph: nw.Graph) -> nw.Graph:
-    """The engine merges a padding into the pooling that reads it, and ignores its zeros. A factor of 1 parts them."""
-    one, layers = nw.Tensor("one", nw.TensorInfo.constant(np.ones(1, np.float32))), []
-    for layer in graph.layers:
-        producer = graph.producers.get(layer.inputs[0]) if layer.operator == "Pooling2d" else None
-        if producer and producer.operator in ("Pad", "Reshape", "MemCopy"):  # The last two may hide a padding.
-            product = nw.Tensor("parted", layer.inputs[0].info)
-            multiply = nw.ElementwiseBinaryQueueDescriptor(operation=nw.BinaryOperation.MUL)
-            layers.append(nw.Layer(layer.name, multiply, (layer.inputs[0], one), (product,)))
-            layer = evolve(layer, inputs=(product,))
-        layers.append(layer)
-    return evolve(graph, layers=tuple(layers))
 
 
 @cache

@@ -8,12 +8,13 @@ from attrs import frozen
 from nnworkloads.conformance.checking import Outcome
 from nnworkloads.conformance.judging import judge
 from nnworkloads.dispatch.backend import Backend, Options
-from nnworkloads.dispatch.plan import Request, Router, compile_part, reasons_to_decline, simplified
+from nnworkloads.dispatch.parts import compile_part, reasons_to_decline
+from nnworkloads.dispatch.plan import Request, Router, simplified
 from nnworkloads.dispatch.registry import get_backend, resolve
 from nnworkloads.dispatch.session import compile
 from nnworkloads.errors import BackendError, UnsupportedError
 from nnworkloads.graph.check import check
-from nnworkloads.graph.control_flow import IfQueueDescriptor
+from nnworkloads.graph.control_flow import Nesting
 from nnworkloads.graph.graph import Graph, Layer
 from nnworkloads.shapes.dtypes import Array
 
@@ -47,9 +48,9 @@ def _compare(graph: Graph, arrays: Sequence[Array], backend: Backend, options: O
     for layer in graph.layers:
         fed = tuple(tensor for tensor in dict.fromkeys(layer.inputs) if tensor.info.value is None)
         alone, inputs = Graph(fed, layer.outputs, (layer,)), [values[tensor] for tensor in fed]
-        if isinstance(op := layer.descriptor, IfQueueDescriptor):
-            condition, *captured = (values[t] if t.info.value is None else t.info.value for t in layer.inputs)
-            branch = op.then_branch if condition.item() else op.else_branch
+        if isinstance(op := layer.descriptor, Nesting):
+            first, *captured = (values[t] if t.info.value is None else t.info.value for t in layer.inputs)
+            branch = op.graph_for(first.ravel().tolist())
             check(branch).raise_if_invalid()
             yield from _compare(simplified(branch), captured, backend, options)
         else:

@@ -79,7 +79,7 @@ def series_of(id: str) -> Series:
     if not (number.isascii() and number.isdigit()):
         raise InvalidArgumentError(f"a case id is operator/variant/type/number, not {id!r}")
     if name not in all_series():
-        raise InvalidArgumentError(f"there are no cases {name!r}; {suggest(name, all_series())[:200]}")
+        raise InvalidArgumentError(f"there are no cases {name!r}; {suggest(name, all_series())}")
     return all_series()[name]
 
 
@@ -130,7 +130,7 @@ def _matching(pattern: str) -> list[str]:
     if names := [name for name in all_series() if fnmatchcase(f"/{name.lower()}/", wanted)]:
         return names
     parts = dict.fromkeys(part for name in all_series() for part in name.split("/"))
-    raise InvalidArgumentError(f"no case matches {pattern!r}; {suggest(pattern, parts)[:200]}")
+    raise InvalidArgumentError(f"no case matches {pattern!r}; {suggest(pattern, parts)}")
 
 
 def _rounds(chosen: Collection[Series], rounds: Iterable[int]) -> Iterator[str]:

@@ -9,6 +9,7 @@ from xml.etree import ElementTree
 
 from nnworkloads.conformance.cases import Case, build_case
 from nnworkloads.conformance.checking import Outcome
+from nnworkloads.conformance.judging import Cause
 from nnworkloads.conformance.reporting.known import draft
 from nnworkloads.conformance.reporting.report import FAILURES, Group, Run
 from nnworkloads.conformance.reporting.reproducer import replay_command, save_reproducer
@@ -35,7 +36,8 @@ def save(run: Run, folder: Path, junit: Path | None = None, html: Path | None = 
     groups = run.groups
     for group in groups:
         if not group.known:
-            save_reproducer(folder / group.slug, _case(run, group), run.backend, group.message)
+            is_bias = group.cause == Cause.BIAS
+            save_reproducer(folder / group.slug, _case(run, group), run.backend, group.message, is_bias=is_bias)
     if groups:
         write_file(folder / "known-failures.toml", draft([(g.ids, g.cause, g.known or g.message) for g in groups]))
     if junit:

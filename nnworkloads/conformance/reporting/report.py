@@ -80,7 +80,7 @@ class Run:
         return [
             evolve(
                 self.shrunk[key] if key in self.shrunk and not known else Group.of(results[0]),
-                ids=[result.id for result in results],
+                ids=tuple(result.id for result in results),
                 known=known or None,
             )
             for (known, key), results in sorted(members.items())

@@ -30,7 +30,8 @@ def replay_command(backend: str, folder: Path) -> str:
     return shlex.join(["nnworkloads", "conform", f"--backend={backend}", f"--replay={folder}"])
 
 
-def save_reproducer(folder: Path, case: Case, backend: str, message: str) -> None:
+def save_reproducer(folder: Path, case: Case, backend: str, message: str, *, is_bias: bool = False) -> None:
+    """A bias stays within the bounds on each value, so its `replay.py` gets none, and shows every stray."""
     graph = case.graph
     ports = [*graph.inputs, *(tensor for layer in graph.layers for tensor in (*layer.inputs, *layer.outputs))]
     numbers = {tensor: number for number, tensor in enumerate(dict.fromkeys(ports))}
@@ -39,7 +40,7 @@ def save_reproducer(folder: Path, case: Case, backend: str, message: str) -> Non
         arrays |= {f"run{run}_input{number}": array for number, array in enumerate(inputs)}
         for number, expected in enumerate(outputs):
             parts = {"expected": expected.reference, "undefined": expected.undefined}
-            parts |= {} if expected.ideal is None else {"low": expected.low, "high": expected.high}
+            parts |= {} if expected.ideal is None or is_bias else {"low": expected.low, "high": expected.high}
             arrays |= {f"run{run}_{name}{number}": np.asarray(array) for name, array in parts.items()}
     document = {
         "format": FORMAT_VERSION,
