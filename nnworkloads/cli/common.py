@@ -106,7 +106,7 @@ def _caps(ctx: click.Context, param: click.Parameter, given: Sequence[str]) -> N
         name, _, number = text.partition("=")
         if name not in (caps := attrs.asdict(nw.CAPS)):
             raise click.BadParameter(f"there is no cap {name!r}; {suggest(name, caps)}")
-        setattr(nw.CAPS, name, click.IntRange(min=0).convert(number, param, ctx))
+        setattr(nw.CAPS, name, click.IntRange(min=0)(number, param, ctx))
         ctx.call_on_close(partial(setattr, nw.CAPS, name, caps[name]))
 
 

@@ -4,7 +4,7 @@ import io
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 import nnworkloads as nw
 from nnworkloads.cli.common import note
@@ -23,7 +23,7 @@ def read_picture(
         if getattr(opened, "is_animated", False):
             note(f"{path} has several frames, and the first is taken")
         picture = ImageOps.exif_transpose(opened)
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         raise nw.FormatError(f"cannot read {path}: it is not a .npy file, a .npz file or a picture") from None
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         raise nw.FormatError(f"cannot read the picture {path}: {error}") from None
@@ -55,7 +55,7 @@ def _in_mode(picture: Image.Image, mode: str, path: Path) -> Image.Image:
         picture = Image.fromarray(np.rint(np.asarray(picture) / 257).astype(np.uint8))
     elif picture.mode in ("I", "F"):
         raise nw.InvalidArgumentError(f"{path} has 32-bit pixels of no known range; save them as a .npy file")
-    if picture.has_transparency_data and mode != "RGBA":
+    if mode != "RGBA":
         picture = picture.convert("RGBA")
         if np.asarray(picture)[..., 3].min() < 255:
             note(f"{path} is laid over white, as the model takes no transparency")

@@ -129,6 +129,13 @@ def test_what_a_picture_loses_is_told(mode, colour, channels, words):
     assert words in cli("run", saved(identity(floats(1, 2, 5, channels))), "--input", "a.png").stderr
 
 
+@pytest.mark.parametrize(("mode", "name"), [("1", "a.bmp"), ("P", "a.gif"), ("LA", "a.png"), ("CMYK", "a.tif")])
+def test_a_picture_may_have_any_mode(mode, name):
+    Image.new("RGB", (5, 2), "white").convert(mode).save(name)
+    values = as_json("run", saved(identity(floats(2, 5, 3))), "--input", name)["outputs"]["y"]["values"]
+    assert np.unique(values).tolist() == [1]
+
+
 def test_a_photo_is_turned_upright_and_sets_dynamic_sizes():
     (exif := Image.Exif())[0x0112] = 6
     Image.new("RGB", (8, 6)).save("IMG 1.JPG", exif=exif)

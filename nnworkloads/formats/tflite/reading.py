@@ -121,7 +121,7 @@ class Operator:
 
     def add(self, op: QueueDescriptor, *inputs: Tensor, output: TensorInfo | None = None) -> Tensor:
         """Adds a layer on the way to the one that `emit` adds."""
-        name, outputs = f"{self.name}/{op.name}", output and [output]
+        name, outputs = f"{self.name}/{op.name}", None if output is None else [output]
         return self.scope.builder.add_layer(op, inputs, outputs=outputs, name=name, index=self.index)[0]
 
     def forward(self, *tensors: Tensor) -> None:
