@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
-from attrs import evolve
 
 from nnworkloads.descriptors.activation import ActivationFunction, ActivationQueueDescriptor
 from nnworkloads.descriptors.base import QueueDescriptor
@@ -167,7 +166,9 @@ def _pad(parts: _Parts, op: PadQueueDescriptor) -> None:
         return
     if mode == "constant" and y.info.nbytes - x.info.nbytes > CAPS.expanded_bytes:
         return
-    if x.info.quantization != y.info.quantization or (mode == "edge" and np.max(op.pad_list, initial=0) > _MOST_COPIES):
+    if x.info.quantization != y.info.quantization or (
+        mode == "edge" and any(int(sum(pair)) > _MOST_COPIES for pair in op.pad_list)
+    ):
         return
 
     def margin(x: Tensor, axis: int, amount: int, *, is_end: bool) -> list[Tensor]:
@@ -202,7 +203,7 @@ def _max_pool(parts: _Parts, op: Pooling2dQueueDescriptor) -> None:
     least = -math.inf if x.info.dtype in FLOATS else x.info.dtype.range[0]
     padded = parts.add(PadQueueDescriptor(pad_list=tuple(pad_list), pad_value=least), [x])
     sides: dict[str, Any] = dict.fromkeys(("pad_left", "pad_right", "pad_top", "pad_bottom"), 0)
-    parts.add(evolve(op, **sides, padding=Padding.EXPLICIT, output_shape_rounding="floor"), [padded], y)  # type: ignore[arg-type]
+    parts.add(op.replace(**sides, padding=Padding.EXPLICIT, output_shape_rounding="floor"), [padded], y)
 
 
 def _repeat(parts: _Parts, op: ResizeQueueDescriptor) -> None:

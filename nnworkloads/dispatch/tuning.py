@@ -26,6 +26,8 @@ def tuned_plan(router: Router) -> Plan:
 
     def attempt(threads: int | None, moved: dict[Layer, Declined]) -> None:
         nonlocal best, avoided
+        if perf_counter() > deadline:
+            return
         try:
             rival = router.plan(evolve(best.options, threads=threads), moved)
             if _is_faster(rival, best, arrays):
@@ -37,14 +39,13 @@ def tuned_plan(router: Router) -> Plan:
         for threads in _thread_counts():
             attempt(threads, avoided)
     for id, layers in _moves(best):
-        if perf_counter() < deadline:
-            moved = {layer: {**avoided.get(layer, {}), id: "tuning found it slower here"} for layer in layers}
-            attempt(best.options.threads, avoided | moved)
+        moved = {layer: {**avoided.get(layer, {}), id: "tuning found it slower here"} for layer in layers}
+        attempt(best.options.threads, avoided | moved)
     return best
 
 
 def _thread_counts() -> list[int]:
-    cores = os.cpu_count() or 1
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return sorted({cores, *(2**power for power in range(cores.bit_length()))})
 
 

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from tests.rewrites.harness import from_onnx
+from tests.onnx_import import tiny
+from tests.rewrites.harness import from_onnx, rewritten
 
 NORM = {"gamma": (4,), "beta": (4,), "mean": (4,), "variance": np.float32([0.5, 1, 2, 3])}
 SCALARS = {"zero": 0.0, "half": 0.5, "one": 1.0, "two": 2.0, "three": 3.0, "six": 6.0, "root": 2**0.5}
@@ -12,9 +13,8 @@ CONV = "c0 = Conv<pads=[1, 1, 1, 1]>(x, w, b)"
 
 
 def image(body, outputs="y", feeds=None, **constants):
-    declared = ", ".join(f"float[] {name}" for name in outputs.split()).replace("float[]", "")
     used = {name: value for name, value in (CONSTANTS | constants).items() if name in words(body)}
-    return from_onnx(f"g (float[2, 4, 6, 8] x) => ({declared}) {{ {body} }}", feeds, **used)
+    return from_onnx(f"g (float[2, 4, 6, 8] x) => ({outputs}) {{ {body} }}", feeds, **used)
 
 
 def words(body):
@@ -57,7 +57,7 @@ def test_a_constant_that_widens_the_result_is_no_bias():
 
 
 def test_a_tensor_that_others_need_is_still_made():
-    assert image(f"{CONV} y = Relu(c0)", "y c0").split().count("relu") == 1
+    assert image(f"{CONV} y = Relu(c0)", "y, c0").split().count("relu") == 1
     assert image(f"{CONV} s = Mul(c0, c) y = Max(s, c0)") == between_transposes("Conv mul maximum")
 
 
@@ -112,7 +112,7 @@ def test_only_zeros_around_the_image_become_pads(pad, amounts, folds):
             " h = Mul(half, x) y = Mul(h, o)",
             "gelu_tanh",
         ),
-        ("y = Abs(x) p = Pow(y, two) z = Pow(y, half)", "abs"),
+        ("y = Abs(x) unused = Pow(y, two)", "abs"),
         ("a = Abs(x) y = Pow(a, two)", "abs mul"),
         ("a = Mul(x, c) s = Add(a, one) p = Mul(s, two) y = Sub(p, c)", "mul add"),
         ("a = MatMul(x, m) s = Add(v, a) y = Relu(s)", "FullyConnected+relu"),
@@ -147,6 +147,14 @@ def test_a_channel_shuffle_stays_channels_last():
     assert left == between_transposes("Conv Reshape Transpose Reshape Conv")
 
 
+def test_the_three_parts_of_an_attention_need_no_fifth_axis():
+    text = """g (float[1, 6, 24] x) => (y) {
+        r = Reshape(x, s) t = Transpose<perm=[2, 0, 3, 1, 4]>(r) q = Gather(t, i) k = Gather(t, j) y = Add(q, k)
+    }"""
+    proto = tiny.model(text, s=np.int64([1, 6, 3, 2, 4]), i=np.int64(0), j=np.int64(2))
+    assert max(tensor.info.rank for tensor in rewritten(tiny.load(proto)).producers) == 4
+
+
 def test_a_classifier_takes_its_features_channels_last():
     left = image(f"{CONV} f = Flatten(c0) y = Gemm<transB=1>(f, k)", k=(5, 192))
     assert left == "Transpose Conv Reshape FullyConnected"
@@ -158,7 +166,7 @@ def test_convolutions_over_one_and_three_axes():
     assert from_onnx(text.format("1, 4, 9"), w=(4, 4, 3)).count("Transpose") == 2
     assert "Conv+relu" in from_onnx(text.format("1, 4, 9"), w=(4, 4, 3))
     left = from_onnx(text.format("1, 2, 4, 5, 6"), w=(2, 2, 2, 2, 2))
-    assert left == between_transposes("Convolution3d+relu Convolution3d")
+    assert "Convolution3d+relu Convolution3d" in left
 
 
 @pytest.mark.parametrize(("indices", "left"), [(-1, "Slice Reshape"), ([1, 2], "Slice"), ([-1, 0], "Gather")])

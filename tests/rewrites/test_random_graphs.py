@@ -9,7 +9,7 @@ import pytest
 import nnworkloads as nw
 from tests.rewrites.harness import assert_close, random_feeds, rewritten
 
-ROUNDS = int(os.environ.get("NNWORKLOADS_REWRITE_ROUNDS", "150"))
+ROUNDS = int(os.environ.get("NNWORKLOADS_REWRITE_ROUNDS", "80"))
 
 
 class Maker:

@@ -89,7 +89,8 @@ def _step(layer: Layer) -> Affine | None:
             if (operation := op.parameters["operation"]) not in forms:
                 return None
             found = forms[operation]
-    return step if (step := Affine(x, *map(np.asarray, found))).is_tame() else None
+    step = Affine(x, np.asarray(found[0]), np.asarray(found[1]))
+    return step if step.is_tame() else None
 
 
 def _chain(graph: Sweep, last: Affine) -> Affine:

@@ -1,5 +1,6 @@
 """Drops, merges and simplifies layers that only move data."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,12 @@ from nnworkloads.descriptors.moved import replaced
 from nnworkloads.graph.graph import Layer, Tensor
 from nnworkloads.graph.rewrites.patterns import CONVOLUTIONS, inverse, only_moves, permuted, with_value
 from nnworkloads.graph.rewrites.sweep import Result, Rules, Sweep
-from nnworkloads.shapes.dims import Shape
+from nnworkloads.shapes.dims import Shape, product
 from nnworkloads.shapes.dtypes import FLOATS
 
 RULES = Rules()
 
+_COMMON_RANK = 4  # Many engines take no more.
 _PADS = ("pad_front", "pad_back"), ("pad_top", "pad_bottom"), ("pad_left", "pad_right")
 
 
@@ -42,7 +44,7 @@ def _drop_copy(graph: Sweep, op: Any, layer: Layer) -> Result:
 @RULES.on(d.ReshapeQueueDescriptor)
 def _merge_reshapes(graph: Sweep, op: Any, layer: Layer) -> Result:
     first, y = graph.maker(layer.inputs[0], d.ReshapeQueueDescriptor, shared=True), layer.outputs[0].info
-    return first and graph.redo(layer, first.inputs, y, target_shape=y.shape, zero_copies=False)
+    return graph.redo(layer, first.inputs, y, target_shape=y.shape, zero_copies=False) if first else None
 
 
 @RULES.on(d.TransposeQueueDescriptor)
@@ -51,10 +53,27 @@ def _merge_transposes(graph: Sweep, op: d.TransposeQueueDescriptor, layer: Layer
     if first := graph.maker(x, d.TransposeQueueDescriptor, shared=True):
         order = permuted(first.descriptor.parameters["dim_mappings"], op.dim_mappings)
         return graph.redo(layer, first.inputs, y.info, dim_mappings=order)
-    moved = [axis for axis in op.dim_mappings if x.info.shape[axis] != 1]
-    if moved != sorted(moved) or x.info.is_per_axis or x.info.quantization != y.info.quantization:
+    if x.info.is_per_axis or x.info.quantization != y.info.quantization:
         return None
+    runs = _runs(x.info.shape, op.dim_mappings)
+    if len(runs) < 2:
+        return reshaped(graph, x, y.info.shape)
+    if not len(runs) <= _COMMON_RANK < x.info.rank:
+        return None
+    stored = sorted(runs)
+    shape, order = tuple(product(permuted(x.info.shape, run)) for run in stored), tuple(map(stored.index, runs))
+    x = graph.redo(layer, [reshaped(graph, x, shape)], y.info.with_shape(permuted(shape, order)), dim_mappings=order)
     return reshaped(graph, x, y.info.shape)
+
+
+def _runs(shape: Shape, order: Sequence[int]) -> list[list[int]]:
+    """The axes that a transposition keeps side by side, in their new order. Those of size 1 are left out."""
+    axes, runs = [axis for axis, size in enumerate(shape) if size != 1], list[list[int]]()
+    for axis in filter(axes.__contains__, order):
+        if not runs or axes.index(axis) != axes.index(runs[-1][-1]) + 1:
+            runs.append([])
+        runs[-1].append(axis)
+    return runs
 
 
 @RULES.on(d.GatherQueueDescriptor)
@@ -71,6 +90,8 @@ def _gather_as_slice(graph: Sweep, op: d.GatherQueueDescriptor, layer: Layer) ->
         return None
     if (x.info.dtype, x.info.quantization) != (y.info.dtype, y.info.quantization):
         return None
+    if len(shape := x.info.shape) > _COMMON_RANK:
+        x, axis = reshaped(graph, x, (product(shape[:axis]), extent, product(shape[axis + 1 :]))), 1
     size = replaced(x.info.shape, axis, places.size)
     cut = d.SliceQueueDescriptor(begin=replaced((0,) * x.info.rank, axis, start), size=size)
     return reshaped(graph, graph.add(cut, [x], x.info.with_shape(size)), y.info.shape)
@@ -115,7 +136,7 @@ def _transpose_weights_instead(graph: Sweep, op: d.FullyConnectedQueueDescriptor
         return None
     if weights.info.quantization and weights.info.quantization.axis == axis:
         return None
-    places = np.arange(weights.info.static_shape[axis]).reshape(1, *sample).transpose(inverse(order))  # type: ignore[arg-type]
+    places = np.arange(weights.info.static_shape[axis]).reshape(1, *sample).transpose(inverse(order))
     weights = with_value(weights, weights.info.value.take(places.ravel(), axis))
     x = graph.redo(flatten, transpose.inputs, x.info, target_shape=x.info.shape, zero_copies=False)
     return graph.redo(layer, [x, weights, *bias], layer.outputs[0].info)

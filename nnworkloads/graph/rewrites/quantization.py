@@ -52,7 +52,7 @@ def _fuse(graph: Sweep, op: Any, layer: Layer) -> Result:
     if dot := graph.maker(x, *DOT_PRODUCTS):
         return _dot_product(graph, dot, y)
     binary = graph.maker(x, Binary)
-    return binary and _arithmetic(graph, binary, y)
+    return _arithmetic(graph, binary, y) if binary else None
 
 
 @RULES.on(d.SplitterQueueDescriptor)

@@ -80,7 +80,7 @@ class Sweep:
     def redo_all(
         self, layer: Layer, inputs: Sequence[Tensor], infos: Sequence[TensorInfo], /, **parameters: Any
     ) -> tuple[Tensor, ...]:
-        op = evolve(layer.descriptor, **parameters) if parameters else layer.descriptor
+        op = layer.descriptor.replace(**parameters) if parameters else layer.descriptor
         outputs = tuple(Tensor(tensor.name, info) for tensor, info in zip(layer.outputs, infos))
         self._staged.append((Layer(layer.name, op, tuple(inputs), outputs, layer.index, layer.sources), layer))
         return outputs
