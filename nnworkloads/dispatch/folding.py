@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 from attrs import evolve
 
+from nnworkloads.descriptors.parameters import dims_in
 from nnworkloads.dispatch.backend import Options
 from nnworkloads.dispatch.registry import get_backend
 from nnworkloads.graph.graph import Graph, Tensor
@@ -25,6 +26,7 @@ def fold_constants(graph: Graph) -> Graph:
         elif (
             all(tensor.info.value is not None for tensor in inputs)
             and all(tensor.info.is_static for tensor in layer.outputs)
+            and not list(dims_in(tuple(layer.descriptor.parameters.values())))  # As in a survey of a dynamic model.
             and _bytes(layer.outputs) <= max(CAPS.expanded_bytes, 8 * _bytes(inputs))
             and not (reference := get_backend("CpuRef.numpy")).declines(layer := evolve(layer, inputs=inputs))
         ):

@@ -16,6 +16,7 @@ from typing import Any
 from attrs import Factory, define
 
 import nnworkloads as nw
+from nnworkloads.shapes.dims import UnknownSizeError
 
 MEMORY_BYTES = 2 * 10**9
 CPU_SECONDS = 10
@@ -102,7 +103,7 @@ def _judged(error: BaseException) -> tuple[str, str | None]:
     places = [f"{frame.f_globals['__name__']}:{line}" for frame, line in traceback.walk_tb(root.__traceback__)]
     place = next((place for place in reversed(places) if place.startswith("nnworkloads")), places[-1])
     is_stumble = not isinstance(root, nw.Error) and not place.startswith(_CATCHERS)
-    if isinstance(error, nw.Error) and not is_stumble and not isinstance(root, MemoryError):
+    if isinstance(error, nw.Error) and not is_stumble and not isinstance(root, MemoryError | UnknownSizeError):
         return "refused", None
     return f"{type(root).__name__} at {place}", "".join(traceback.format_exception(root, limit=-4, chain=False))[-2000:]
 
