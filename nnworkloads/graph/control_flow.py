@@ -66,9 +66,9 @@ class IfQueueDescriptor(Nesting):
         return self.when, None if self.when is None else negate(self.when)
 
     def bind(self, sizes: Mapping[str, Size]) -> Self:
-        op = evolve(self, when=self.when.substitute(sizes)) if isinstance(self.when, Condition) else self
+        op = self.replace(when=self.when.substitute(sizes)) if isinstance(self.when, Condition) else self
         then_branch, else_branch = (_bound(*pair, sizes) for pair in zip(op.branches.values(), op._taken))
-        return evolve(op, then_branch=then_branch, else_branch=else_branch)
+        return op.replace(then_branch=then_branch, else_branch=else_branch)
 
     def rule(self, need: Requirements, condition: TensorInfo, *captured: TensorInfo) -> Infos:
         need.dtype(condition, (DataType.BOOL,))
@@ -118,7 +118,7 @@ class SizedInRun(Nesting):
         return _bound(self.body, None, sizes)
 
     def bind(self, sizes: Mapping[str, Size]) -> Self:
-        return evolve(self, body=_bound(self.body, None, sizes))
+        return self.replace(body=_bound(self.body, None, sizes))
 
     def rule(self, need: Requirements, sizes: TensorInfo, *captured: TensorInfo) -> Infos:
         need.dtype(sizes, INTEGERS)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import product
 from math import gcd
 from typing import NoReturn
@@ -169,15 +169,7 @@ def _invert(expr: Expr, values: Ranges) -> Truth | None:
             common, (rest,) = ex.common_factor(expr, only=_is_positive)
             if common.terms:
                 return among(rest, values)
-        for (first, *more), count in expr.terms if len(expr.terms) == 2 else ():
-            if not more and first.op in ("min", "max") and len(first.args) == 2 and not first.args[1].terms:
-                # What a clamp changes, as in `n - min(n, 512)`, is `max(n - 512, 0)`.
-                free, limit = first.args
-                if not (rest := ex.subtract(expr, ex.scale(ex.subtract(ex.of_atom(first), free), count))).terms:
-                    clamp = operations.maximum if first.op == "max" else operations.minimum
-                    change = clamp(ex.subtract(limit, free), ex.constant(0))
-                    return among(ex.add(rest, ex.scale(change, count)), values)
-        return None
+        return None if (change := _clamped_away(expr)) is None else among(change, values)
     if divisor := ex.static_divisor((atom,)):
         blocks = (intervals.add(intervals.scale(interval, divisor), (0, divisor - 1)) for interval in values)
         return among(atom.args[0], intervals.union(blocks))
@@ -197,6 +189,16 @@ def _invert(expr: Expr, values: Ranges) -> Truth | None:
             clamped: Ranges = ((limit, None),) if atom.ranking < 0 else ((None, limit),)
             free = intervals.intersection(values, intervals.complement(clamped))
             return among(atom.args[0], intervals.union(free + clamped) if intervals.contains(values, limit) else free)
+    return None
+
+
+def _clamped_away(expr: Expr) -> Expr | None:
+    """What a clamp changes, as in `min(n, 512) - n`, spelt as one clamp: `min(512 - n, 0)`."""
+    for (atom, *others), count in expr.terms:
+        for free in atom.args if atom.op in ("min", "max") and not others else ():
+            if not (rest := ex.subtract(expr, ex.scale(ex.subtract(ex.of_atom(atom), free), count))).terms:
+                clamp = operations.maximum if atom.op == "max" else operations.minimum
+                return ex.add(rest, ex.scale(reduce(clamp, [ex.subtract(arg, free) for arg in atom.args]), count))
     return None
 
 

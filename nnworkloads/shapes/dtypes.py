@@ -45,7 +45,8 @@ class DataType(Choice):
         if self is DataType.BFLOAT16:
             import ml_dtypes
 
-            return np.dtype(ml_dtypes.bfloat16)
+            bfloat16: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+            return bfloat16
         return np.dtype(_STORAGE.get(self, str(self)))
 
     @cached_property

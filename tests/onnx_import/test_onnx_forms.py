@@ -72,6 +72,16 @@ def test_bidirectional_recurrences(operator, gates, lengths):
     assert_matches_runtime(proto, {"x": floats(4, 2, 5)}, {"x": floats(6, 2, 5)})
 
 
+@pytest.mark.parametrize("scales", [(2,), (2, 12)])
+def test_a_dynamically_quantised_lstm_differs_only_by_the_rounding_of_its_state(scales):
+    call = 'DynamicQuantizeLSTM<hidden_size = 3, direction = "bidirectional">(x, w, r, b, , , , , s, z, s, z)'
+    weights = {"w": bytes_(2, 5, 12, dtype=u8), "r": bytes_(2, 3, 12, dtype=u8), "b": floats(2, 24)}
+    weights |= {"s": (abs(floats(*scales)) + 1) / 300, "z": np.full(scales, 120, u8)}
+    proto = model(f"g (float[t, 2, 5] x) => (y) {{ y = com.microsoft.{call} }}", **weights)
+    assert_matches_runtime(proto, {"x": floats(1, 2, 5)})
+    assert_matches_runtime(proto, {"x": floats(6, 2, 5)}, atol=2**-8)
+
+
 @pytest.mark.parametrize("equation", ["bij,bjk->bki", "...ij,...jk", "bii,bkj->jb", "abc,dce->e"])
 def test_einsum(equation):
     text = f'g (float[n, 3, 3] x) => (y) {{ y = Einsum<equation = "{equation}">(x, w) }}'
@@ -111,6 +121,19 @@ def test_functions_of_the_model_are_inlined():
     assert_matches_runtime(model(f"{IMAGE} {{ t = local.F<a = 0.5>(x) y = local.F<a = 3.0>(t) }} {function}"), *IMAGES)
 
 
+def test_random_numbers_have_their_distribution_and_change_from_run_to_run():
+    nodes = "y = RandomNormalLike<mean = 2.0, scale = 3.0>(x) z = RandomUniform<shape = [20000], low = -1.0>()"
+    session = nw.compile(load(model(f"g (float[n, 2] x) => (y, z) {{ {nodes} }}")))
+    first, second = (session.run(floats(10000, 2)) for _ in range(2))
+    y, z = first["y"].ravel(), first["z"]
+    np.testing.assert_allclose(np.percentile(y, [2.275, 15.87, 50, 84.13, 97.725]), [-4, -1, 2, 5, 8], atol=0.2)
+    np.testing.assert_allclose(np.percentile(z, [0, 25, 50, 75, 100]), [-1, -0.5, 0, 0.5, 1], atol=0.03)
+    correlations = np.corrcoef([y, z, np.roll(z, 1), second["y"].ravel(), second["z"]])
+    assert abs(correlations - np.eye(5)).max() < 0.03
+    session.reset()
+    np.testing.assert_array_equal(session.run(floats(10000, 2))["z"], z)
+
+
 def branching(condition, then, otherwise):
     branches = f"then_branch = t () => (a) {{ a = {then} }}, else_branch = e () => (b) {{ b = {otherwise} }}"
     nodes = f"s = Shape(x) h = Gather(s, two) {condition} i = If<{branches}>(c) y = Neg(i)"
@@ -128,6 +151,11 @@ def test_a_branch_binds_only_the_sizes_that_take_it():
     report = nw.check(load(proto))
     assert [report.holds_for({"n": 1, "h": h, "w": 1}) for h in (6, 7, 9)] == [False, True, True]
     assert [layer.operator for layer in load(proto, {"h": (8, 20)}).layers] == ["ElementwiseUnary"] * 2
+
+
+def test_a_model_that_computes_with_its_sizes_can_be_held_to_a_target():
+    graph = load(model(f"{IMAGE} {{ s = Size(x) f = Cast<to = 1>(s) y = Div(x, f) }}"))
+    assert nw.check_target(graph, "CpuAcc.xnnpack").layers[-1].layer == "y"
 
 
 def test_counted_positions_must_lie_in_their_table():
@@ -148,8 +176,16 @@ def test_all_faults_are_found_and_named_after_their_nodes():
         (0, "a", "window"),
         (2, "unused", "broadcast"),
         (3, "y", "parameter-length"),
-        (4, "z", "output-shape"),
     }
+    assert [(f.layer_index, f.layer, f.code) for f in nw.check(graph).findings if f.severity == "warning"] == [
+        (4, "z", "output-shape")
+    ]
+
+
+def test_a_stale_shape_binds_nothing_but_a_type_does():
+    assert_matches_runtime(model("g (float[2, 3] x) => (float[1, ?, 7] y) { y = Abs(x) }"), {"x": floats(2, 3)})
+    (error,) = nw.check(load(model("g (float[2, 3] x) => (int32[2, 3] y) { y = Abs(x) }"))).errors
+    assert error.code == "type-mismatch"
 
 
 @pytest.mark.parametrize(

@@ -37,7 +37,8 @@ def feeds(*counts):
             (0, 5),
         ),
         (
-            "r = ReduceMax<axes = [1], keepdims = 0>(x) m = Greater(r, half) c = Compress<axis = 0>(x, m) y = MatMul(c, w)",
+            "r = ReduceMax<axes = [1], keepdims = 0>(x) m = Greater(r, half)"
+            " c = Compress<axis = 0>(x, m) y = MatMul(c, w)",
             (0, 5),
         ),
         ("s = Squeeze(k) y = Range(zero, s, two)", (-3, 0, 5, 6)),

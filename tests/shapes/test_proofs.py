@@ -124,3 +124,5 @@ def test_what_a_clamp_leaves_unchanged_is_a_bound():
     n = Dim("n")
     assert str(equal(8 * n, 8 * minimum(n, 10**9))) == "n <= 1000000000"
     assert str(at_most(maximum(n, 7), n + 2)) == "n >= 5"
+    assert equal(a, minimum(a, b)) == at_most(a, b)
+    assert at_most(minimum(a, b), a) is True

@@ -47,7 +47,7 @@ _MODELS = (
     " g = com.microsoft.FastGelu(m, four) s = com.microsoft.SkipLayerNormalization(g, x, four, four)"
     ' a = com.microsoft.FusedMatMul<transB = 1>(s, s) y = Einsum<equation = "bij,bjk->bik">(a, x) }',
     f"{_IMAGE} {{ m = Greater(x, step) p = NonZero(m) t = Transpose(p) g = GatherND(x, t) s = Shape(g) a = ArgMax(g)"
-    " r = Range(zero, a, two) c = Slice(g, first, a) y = Expand(step, s) }",
+    " r = Range(zero, a, two) c = Slice(g, first, a) e = Expand(step, s) y = RandomNormalLike(e) }",
     "g (float[n, t, 4] x, int32[n, t] mask) => (y) {"
     " e, c = com.microsoft.EmbedLayerNormalization(mask, mask, table, table, table, four, four, mask)"
     " a = com.microsoft.Attention<num_heads = 2, qkv_hidden_sizes = [4, 4, 4]>(e, wide, , c)"
@@ -55,6 +55,8 @@ _MODELS = (
     " y = com.microsoft.MultiHeadAttention<num_heads = 2, unidirectional = 1>(r, x, x, , mask) }",
     "g (float[1, 2, 4] x, float[1, 1, p, 4] past) => (y, k) { y, k, v = com.microsoft.GroupQueryAttention"
     "<num_heads = 1, kv_num_heads = 1, do_rotary = 1>(x, x, x, past, past, ends, total, angles, angles) }",
+    "g (float[t, n, 1] x) => (y) {"
+    " y = com.microsoft.DynamicQuantizeLSTM<hidden_size = 1>(x, gates, gates, , , , , , step, mid, step, mid) }",
     "g (int64[n] x) => (y) { e = com.microsoft.GatherBlockQuantized<block_size = 8>(square, x, column)"
     " y = com.microsoft.MatMulNBits<K = 8, N = 4, bits = 4, block_size = 8>(e, square, four) }",
 )
@@ -75,12 +77,13 @@ _CONSTANTS = {
     "total": np.int32(3),
     "column": np.ones((4, 1), np.float32),
     **{name: np.ones(shape, np.float32) for name, shape in (("table", (9, 4)), ("angles", (9, 2)), ("wide", (4, 12)))},
+    "gates": np.ones((1, 1, 4), np.uint8),
     "square": np.ones((4, 4), np.uint8),
 }
 
 
 def mutant(random: Random) -> bytes:
-    model = _own_model(random) if random.random() < 0.3 else _node_test(random)
+    model = _own_model(random) if random.random() < 0.4 else _node_test(random)
     if random.random() < 0.12:
         return damaged(random, model.SerializeToString())
     for _ in range(random.choice((1, 1, 1, 2, 3))):

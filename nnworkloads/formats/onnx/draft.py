@@ -5,18 +5,23 @@ from collections.abc import Sequence
 from attrs import evolve
 
 from nnworkloads.descriptors.base import QueueDescriptor
+from nnworkloads.descriptors.catalog import AdditionQueueDescriptor
 from nnworkloads.descriptors.findings import Finding, Severity
 from nnworkloads.graph.builder import GraphBuilder
 from nnworkloads.graph.check import findings_of
 from nnworkloads.graph.graph import Graph, Tensor
 from nnworkloads.shapes.conditions import Truth, all_of, negate
+from nnworkloads.shapes.dtypes import DataType
+from nnworkloads.shapes.tensor import TensorInfo
 
 amend = object.__setattr__  # Completes a tensor that no finished graph has yet.
 
 
 class Draft:
-    def __init__(self, assumed: Truth = True) -> None:
+    def __init__(self, assumed: Truth = True, outer: "Draft | None" = None) -> None:
         self.builder = GraphBuilder()
+        self._outer = outer
+        self._runs: Tensor | None = None
         self.assumed = assumed  # What holds of the dims wherever this graph runs.
         self.findings: list[Finding] = []
         self.origins: dict[Tensor, tuple[QueueDescriptor, Sequence[Tensor]]] = {}
@@ -36,6 +41,18 @@ class Draft:
             amend(inner, "elements", outer.elements)
             self.captured[outer] = inner
         return self.captured[outer]
+
+    def runs(self) -> Tensor:
+        """The number of the session's earlier runs."""
+        if self._outer:
+            return self.capture(self._outer.runs())
+        if self._runs is None:
+            self._runs = self.builder.state("runs", TensorInfo((), DataType.INT64))
+            one = self.builder.constant(1, DataType.INT64)
+            self.builder.update(
+                self._runs, self.builder.add(AdditionQueueDescriptor(), self._runs, one, name="count runs")
+            )
+        return self._runs
 
     def decide(self, truth: Truth) -> Truth:
         if all_of(self.assumed, truth) is False:

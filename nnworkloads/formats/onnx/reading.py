@@ -213,7 +213,7 @@ class Node:
 
     def add(self, op: QueueDescriptor, *inputs: Tensor | None, output: TensorInfo | None = None) -> Tensor:
         """Adds a layer with one output. Inputs that are None are left out."""
-        return self.add_layer(op, tuple(filter(None, inputs)), output and [output])[0]
+        return self.add_layer(op, tuple(filter(None, inputs)), None if output is None else [output])[0]
 
     def add_layer(
         self, op: QueueDescriptor, inputs: Sequence[Tensor], outputs: Sequence[TensorInfo] | None = None

@@ -20,7 +20,7 @@ from nnworkloads.graph.graph import Tensor
 from nnworkloads.shapes.binding import DimRanges, dims_of
 from nnworkloads.shapes.caps import CAPS
 from nnworkloads.shapes.conditions import Truth, all_of
-from nnworkloads.shapes.dims import Shape
+from nnworkloads.shapes.dims import Shape, UnknownSizeError
 from nnworkloads.shapes.tensor import TensorInfo
 
 NEWEST_OPSET = 29
@@ -64,7 +64,7 @@ class Scope:
     def inner(self, assuming: Truth | None = None) -> "Scope":
         """A scope that sees this one's names. With an assumption, it builds a graph of its own."""
         CAPS.enforce("nesting", self.depth + 1, "the depth of branches and calls")
-        draft = self.draft if assuming is None else Draft(all_of(self.draft.assumed, assuming))
+        draft = self.draft if assuming is None else Draft(all_of(self.draft.assumed, assuming), self.draft)
         return evolve(self, draft=draft, parent=self, depth=self.depth + 1, values={}, measured={})
 
     def define_inputs(self, infos: Mapping[str, TensorInfo], dims: DimRanges | None = None) -> None:
@@ -147,6 +147,8 @@ class Scope:
                     results = self._call(node, function or standard_function(node, proto, inputs), inputs)
             except CannotInfer:
                 pass
+            except UnknownSizeError:  # That is no fault of the model.
+                raise
             except InvalidArgumentError as error:  # A value that no descriptor or tensor can hold.
                 node.need.that(False, Code.PARAMETER, "{}", printable(str(error)))
             node.conclude(inputs, results)

@@ -99,7 +99,8 @@ class Region:
 
         for condition in self.unsolved[:_MOST_FACTS] if last is None else ():
             if key in condition.symbols and fails_above(first + _MOST_POINTS, condition):
-                return next(size for bits in count() if fails_above(size := first + 2**bits, condition))
+                bits = next(bits for bits in count() if fails_above(first + (1 << bits), condition))
+                return first + (1 << bits)
         return last
 
     def _spans(self, condition: Condition) -> dict[str, Expr]:
@@ -208,7 +209,7 @@ class Region:
             if members is None or members.first is None:
                 return None if members is None else verdict
         alone = SizeSet((self.dims[key].expr.interval,)).where(condition)
-        described = alone and alone.describe(self.dims[key])
+        described = None if alone is None else alone.describe(self.dims[key])
         return condition if described is None else min(condition, described, key=lambda truth: len(str(truth)))
 
     def _by_residues(self, condition: Condition) -> Truth:

@@ -5,14 +5,15 @@ from itertools import takewhile
 
 from nnworkloads.descriptors import catalog as d
 from nnworkloads.descriptors.findings import Code
-from nnworkloads.formats.onnx.compose import activate, binary, cast, concat, matmul, move_axis, scaled, shared
+from nnworkloads.formats.onnx.compose import activate, binary, cast, concat, matmul, move_axis, reshape, scaled, shared
 from nnworkloads.formats.onnx.operators.activation import FUNCTIONS, activation, softmax
 from nnworkloads.formats.onnx.operators.convolution import convolve, global_pool, pool
 from nnworkloads.formats.onnx.operators.matmul import gemm
 from nnworkloads.formats.onnx.operators.quantization import dequantize, dynamic_quantize, integer_product, quantize
+from nnworkloads.formats.onnx.operators.recurrent import lstm
 from nnworkloads.formats.onnx.reading import Node, Results, reads
 from nnworkloads.graph.graph import Tensor
-from nnworkloads.shapes.dtypes import DataType
+from nnworkloads.shapes.dtypes import DataType, types
 
 _Optional = Tensor | None
 
@@ -125,6 +126,35 @@ def _dynamic_matmul(
 ) -> Tensor:
     stored, scale, zero = dynamic_quantize(node, a)
     return _integer_to_float(node, stored, b, scale, b_scale, zero, b_zero, bias)
+
+
+@reads(*_ms("DynamicQuantizeLSTM"))
+def _dynamic_lstm(
+    node: Node,
+    x: Tensor,
+    w: Tensor,
+    r: Tensor,
+    bias: _Optional = None,
+    lengths: _Optional = None,
+    hidden: _Optional = None,
+    cell: _Optional = None,
+    peepholes: _Optional = None,
+    w_scale: _Optional = None,
+    w_zero: _Optional = None,
+    r_scale: _Optional = None,
+    r_zero: _Optional = None,
+) -> Results:
+    """The input is quantised as in ONNX Runtime. The state stays in floats, where that would round it at each step."""
+
+    def weights(stored: Tensor, scale: _Optional, zero: _Optional) -> Tensor:
+        node.need.rank(stored.info, 3)
+        node.need.dtype(stored.info, types("int8 uint8"))
+        stored, step, middle = (cast(node, _given(node, each), DataType.FLOAT32) for each in (stored, scale, zero))
+        step, middle = (reshape(node, each, (stored.info.shape[0], 1, -1)) for each in (step, middle))
+        return move_axis(node, binary(node, "mul", binary(node, "sub", stored, middle), step), 1, 2)
+
+    w, r = weights(w, w_scale, w_zero), weights(r, r_scale, r_zero)
+    return lstm(node, dequantize(node, *dynamic_quantize(node, x)), w, r, bias, lengths, hidden, cell, peepholes)
 
 
 def biased(node: Node, x: Tensor, bias: Tensor | None) -> Tensor:

@@ -160,7 +160,7 @@ def _grouped(
     """`lasts` has the position of each sequence's last token, and `total` the length of the longest."""
     if lasts is None or total is None or (key is None) != (value is None) or (past_key is None) != (past_value is None):
         node.need.abandon(Code.INPUT_COUNT, "it needs both lengths, and keys and values go together")
-    if node.integer("smooth_softmax", 0) > 0 or node.integer("qk_output", 0) or not node.flag("causal", True):
+    if node.integer("smooth_softmax", 0) > 0 or node.integer("qk_output", 0) != 0 or not node.flag("causal", True):
         node.refuse("smooth_softmax, qk_output or causal=0")
     heads, own_heads = node.integer("num_heads"), node.integer("kv_num_heads")
     node.need.at_least(1, num_heads=heads, kv_num_heads=own_heads)

@@ -50,7 +50,7 @@ def _matmul(
     bias: Tensor | None = None,
 ) -> Tensor:
     node.ignore("accuracy_level")  # It only allows a runtime to be less exact.
-    if groups is not None or node.integer("weight_prepacked", 0):
+    if groups is not None or node.integer("weight_prepacked", 0) != 0:
         node.refuse("g_idx or weight_prepacked")
     depth, units, block, bits = node.integer("K"), node.integer("N"), node.integer("block_size"), _bits(node)
     node.need.at_least(1, K=depth, N=units, block_size=block)

@@ -52,19 +52,19 @@ def _constant_of_shape(node: Node, shape: Tensor) -> Tensor:
 
 @reads("Shape", keeps_scale=True)
 def _shape(node: Node, x: Tensor) -> Tensor:
-    sizes = _shape_of(node, x)[node.integer("start", 0) : node.integer("end", None)]
+    sizes = shape_of(node, x)[node.integer("start", 0) : node.integer("end", None)]
     return of_sizes(node, sizes, (len(sizes),))
 
 
 @reads("Size", keeps_scale=True)
 def _size(node: Node, x: Tensor) -> Tensor:
-    return of_sizes(node, [product(_shape_of(node, x))], ())
+    return of_sizes(node, [product(shape_of(node, x))], ())
 
 
-def _shape_of(node: Node, x: Tensor) -> Shape:
+def shape_of(node: Node, x: Tensor) -> Shape:
     """A size that an earlier node decides during a run must be measured before a parameter can mention it."""
     shape, keys = x.info.shape, node.scope.model.keys
-    if all(type(size) is int or size.key in keys or symbols(size).keys() <= keys for size in shape):  # type: ignore[union-attr]
+    if all(isinstance(size, int) or size.key in keys or symbols(size).keys() <= keys for size in shape):
         return shape
     found = measured(node, lambda: shape_in_run(node, x))
     return tuple(size if symbols(size).keys() <= keys else late for size, late in zip(shape, found))
@@ -85,7 +85,7 @@ def _range(node: Node, start: Tensor, limit: Tensor, delta: Tensor) -> Tensor:
     first, last, step = map(float, node.static(values, "start, limit and delta"))
     if not step or not math.isfinite(count := (last - first) / step):
         node.need.abandon(Code.PARAMETER, "it cannot count from {} to {} in steps of {}", first, last, step)
-    CAPS.enforce("tensor_bytes", 64 * math.ceil(count), "the range")  # It is computed while the model is read.
+    CAPS.enforce("expanded_bytes", 8 * math.ceil(count), "the range")  # It is computed while the model is read.
     return node.constant(first + np.arange(max(math.ceil(count), 0)) * step, start.info)
 
 

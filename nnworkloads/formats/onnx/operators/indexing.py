@@ -67,7 +67,7 @@ def _chosen(node: Node, x: Tensor) -> Tensor:
     flat = reshape(node, x, (x.info.size,))
     marks = cast(node, cast(node, flat, DataType.BOOL), DataType.INT32)
     (count,) = measured(node, lambda: reduce(node, "sum", marks, [0]))
-    op = d.TopKQueueDescriptor(k=minimum(count, x.info.size), output_type=DataType.INT64)
+    op = d.TopKQueueDescriptor(k=count, output_type=DataType.INT64)
     return node.add_layer(op, [marks])[1]
 
 
@@ -77,7 +77,7 @@ def _non_zero(node: Node, x: Tensor) -> Tensor:
         node.refuse("a scalar input, on which ONNX and ONNX Runtime differ,")
     positions = insert_axis(node, _chosen(node, x), 0)
     extents = binary(node, "maximum", insert_axis(node, shape_in_run(node, x), 1), 1)
-    rows = []
+    rows: list[Tensor] = []
     for axis in reversed(range(len(shape))):
         extent = cut(node, extents, 0, axis, 1)
         rows.insert(0, binary(node, "floor_mod", positions, extent))

@@ -35,7 +35,7 @@ _Cell = Callable[[Tensor, list[Tensor], list[Tensor]], Sequence[Tensor]]
 
 
 @reads("LSTM", since=7)
-def _lstm(
+def lstm(
     node: Node,
     x: Tensor,
     w: Tensor,
@@ -101,7 +101,7 @@ def _recur(
     initial: list[Tensor | None],
     peepholes: Tensor | None = None,
 ) -> Results:
-    gates, usual = _KINDS[node.op_type]
+    gates, usual = _KINDS[node.op_type.removeprefix("DynamicQuantize")]
     direction = node.choice("direction", "forward", "reverse", "bidirectional")
     backwards = [False, True] if direction == "bidirectional" else [direction == "reverse"]
     if (functions := [name.lower() for name in node.words("activations", usual)]) not in (usual, usual * 2):
