@@ -84,7 +84,7 @@ class DelegateBackend(nw.Backend):
 
     def _ask(self, layer: nw.Layer) -> list[str]:
         try:
-            self.compile(interpreter.graph_of(layer), nw.Options())
+            self.compile(nw.Graph.of(layer), nw.Options())
         except nw.Error as error:
             return [str(error)]
         return []

@@ -33,11 +33,6 @@ def engine_name() -> str:
     return f"{_PACKAGES[package]} {import_module(package).__version__}"
 
 
-def graph_of(layer: nw.Layer) -> nw.Graph:
-    """The layer alone, with its inputs that are not constants as the graph's."""
-    return nw.Graph(tuple({t: None for t in layer.inputs if t.info.value is None}), layer.outputs, (layer,))
-
-
 def load(model: bytes, kernels: str, shapes: Sequence[tuple[int, ...]] = (), **settings: Any) -> Any:
     """An interpreter that is ready to run. `kernels` names an `OpResolverType`. Call it inside `nw.quiet`."""
     module = engine()

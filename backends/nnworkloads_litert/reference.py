@@ -25,7 +25,7 @@ def prepare(layer: nw.Layer) -> nw.Kernel:
     """The layer's kernel. What its operator updates in place goes in as an input, and comes out as an output."""
     if (prepared := _kernels.pop(layer, None)) is not None:
         return prepared
-    graph = interpreter.graph_of(layer)
+    graph = nw.Graph.of(layer)
     ports, operator, declared = list(map(layer.inputs.index, graph.inputs)), layer.operator, layer.output_infos
     interpreter.engine()  # Says so if LiteRT is missing, before a process is started for it.
     run = Isolated(nw.to_tflite(graph))

@@ -47,7 +47,7 @@ class NativeBackend(nw.Backend):
         try:
             if self._api.flags & abi.TFLITE:
                 nw.tflite_operators(layer)
-            description = abi.Description(_alone(layer), nw.Options())
+            description = abi.Description(nw.Graph.of(layer), nw.Options())
             _require(self._api.declines, description.graph)
         except (nw.BackendError, nw.UnsupportedError) as reason:
             return [str(reason)]
@@ -77,10 +77,6 @@ class NativeBackend(nw.Backend):
         if api.compile and api.release:
             weakref.finalize(run, _release, api, state, description)
         return run
-
-
-def _alone(layer: nw.Layer) -> nw.Graph:
-    return nw.Graph(tuple(t for t in dict.fromkeys(layer.inputs) if t.info.value is None), layer.outputs, (layer,))
 
 
 def _require(function: Any, *arguments: Any) -> None:

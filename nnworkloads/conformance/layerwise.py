@@ -46,8 +46,8 @@ def _compare(graph: Graph, arrays: Sequence[Array], backend: Backend, options: O
     reference = Request(resolve([_REFERENCE]), {}, options, rewrite=False, tune=False)
     values = dict(zip([*graph.inputs, *(state.tensor for state in graph.state)], arrays))
     for layer in graph.layers:
-        fed = tuple(tensor for tensor in dict.fromkeys(layer.inputs) if tensor.info.value is None)
-        alone, inputs = Graph(fed, layer.outputs, (layer,)), [values[tensor] for tensor in fed]
+        alone = Graph.of(layer)
+        inputs = [values[tensor] for tensor in alone.inputs]
         if isinstance(op := layer.descriptor, Nesting):
             first, *captured = (values[t] if t.info.value is None else t.info.value for t in layer.inputs)
             branch = op.graph_for(first.ravel().tolist())
@@ -56,7 +56,7 @@ def _compare(graph: Graph, arrays: Sequence[Array], backend: Backend, options: O
         else:
             yield Comparison(layer.index, layer.name, layer.operator, *_verdict(alone, layer, inputs, backend, options))
         values.update(zip(layer.outputs, Router(alone, reference).plan(options).run(*inputs)))
-        for tensor in fed:
+        for tensor in alone.inputs:
             if graph.users[tensor][-1] is layer:
                 del values[tensor]
 

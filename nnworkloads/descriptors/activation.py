@@ -69,7 +69,7 @@ _DEFAULTS = {
     "swish": (1.0, 0.0),
     "thresholded_relu": (1.0, 0.0),
 }
-_ARMNN_FUNCTIONS = frozenset(list(ActivationFunction)[:13])
+_NOT_IN_ARMNN = {"gelu_tanh", "hard_sigmoid", "selu", "celu", "soft_sign", "swish", "mish", "thresholded_relu"}
 
 
 @descriptor
@@ -98,7 +98,7 @@ class ActivationQueueDescriptor(QueueDescriptor):
     def rule(self, need: Requirements, x: TensorInfo) -> TensorInfo:
         function, a, b = self.function, self.a, self.b
         need.dtype(x, function.types)
-        in_armnn(need, function in _ARMNN_FUNCTIONS, "function", function)
+        in_armnn(need, function not in _NOT_IN_ARMNN, "function", function)
         if function is ActivationFunction.BOUNDED_RELU:
             need.that(not (math.isnan(a) or math.isnan(b)), Code.PARAMETER, "a bound is NaN: a={}, b={}", a, b)
             message = "the lower bound b={} is above the upper bound a={}, so every result is a"

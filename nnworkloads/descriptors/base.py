@@ -10,7 +10,7 @@ from typing_extensions import Self, dataclass_transform
 
 from nnworkloads.descriptors.findings import Code, Finding, Report
 from nnworkloads.descriptors.limits import Limits
-from nnworkloads.descriptors.parameters import bound, dims_in, explaining_keywords, with_converters
+from nnworkloads.descriptors.parameters import bound, dims_in, explain_keywords, with_converters
 from nnworkloads.descriptors.requirements import CannotInfer, Requirements
 from nnworkloads.descriptors.tensor_rules import check_declared, check_quantization
 from nnworkloads.errors import InvalidArgumentError
@@ -27,7 +27,8 @@ def descriptor(cls: _Class) -> _Class:
     """Makes a descriptor class: frozen, with its annotated fields as keyword parameters."""
     # Equality and repr are inherited, because generating them for each class would double the time of import.
     made = attrs.frozen(cls, kw_only=True, slots=False, eq=False, repr=False, field_transformer=with_converters)
-    return explaining_keywords(made)
+    explain_keywords(made)
+    return made
 
 
 @descriptor

@@ -5,13 +5,14 @@ quantised weights (dynamic range); or plain integers. A quantised input whose ou
 raw accumulators.
 """
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from nnworkloads.descriptors.base import Infos, descriptor
 from nnworkloads.descriptors.conversion import Rounding
-from nnworkloads.descriptors.dot_products import ARMNN_ACTIVATIONS, limit_weights, require_bias_flag, weighted_sum
+from nnworkloads.descriptors.dot_products import limit_weights, require_bias_flag, weighted_sum
 from nnworkloads.descriptors.findings import Code
 from nnworkloads.descriptors.limits import Limits
+from nnworkloads.descriptors.numeric import ARMNN_REALS
 from nnworkloads.descriptors.requirements import Requirements
 from nnworkloads.descriptors.windows import Padding, Sliding, Sliding3d, Window, arranged, channels, same_pads, span
 from nnworkloads.descriptors.windows import spatial as spatial_sizes
@@ -79,7 +80,7 @@ class Convolution(Sliding):
 
     def _require_groups(self, need: Requirements, weights: TensorInfo, depth: Size, read: Size, filters: Size) -> None:
         groups = self.parameters.get("groups")
-        details = {"tensor": weights, "hint": f"the weights are {self._weights_form}"}
+        details: dict[str, Any] = {"tensor": weights, "hint": f"the weights are {self._weights_form}"}
         if groups is not None:
             need.at_least(1, groups=groups)
             message = "{} groups of {} channels make {expected}, but the input has {actual}"
@@ -89,16 +90,16 @@ class Convolution(Sliding):
         elif isinstance(filters, int) and 0 < filters <= _MOST_LISTED_CHANNELS and not isinstance(depth, int):
             fits = any_of(*(equal(depth, read * count) for count in range(1, filters + 1) if filters % count == 0))
             message = "the input's {} channels must be groups of {}, among which the {} filters divide evenly"
-            need.that(fits, Code.GROUPS, message, depth, read, filters, **details)  # type: ignore[arg-type]
+            need.that(fits, Code.GROUPS, message, depth, read, filters, **details)
             return
         else:
             message = "each filter reads {expected} channels, and the input's {actual} do not divide into such groups"
             fits = at_most(read, depth) is not False and equal(depth % read, 0)
-            if need.that(fits, Code.GROUPS, message, expected=read, actual=depth, **details):  # type: ignore[arg-type]
+            if need.that(fits, Code.GROUPS, message, expected=read, actual=depth, **details):
                 groups = depth // read
         if groups is not None and at_most(1, groups) is not False:
             message = "the {} output channels do not divide among {} groups"
-            need.that(equal(filters % groups, 0), Code.GROUPS, message, filters, groups, **details)  # type: ignore[arg-type]
+            need.that(equal(filters % groups, 0), Code.GROUPS, message, filters, groups, **details)
 
 
 @descriptor
@@ -114,7 +115,7 @@ class Convolution2dQueueDescriptor(Convolution):
 
     groups: int | None = None
 
-    limits = Limits(types=ARMNN_ACTIVATIONS | {DataType.QSYMM_S8})
+    limits = Limits(types=ARMNN_REALS | {DataType.QSYMM_S8})
 
 
 @descriptor
@@ -125,7 +126,7 @@ class DepthwiseConvolution2dQueueDescriptor(Convolution):
     comes from input channel `c`.
     """
 
-    limits = Limits(types=ARMNN_ACTIVATIONS)
+    limits = Limits(types=ARMNN_REALS)
 
     _weights_form = "[1, height, width, channels * multiplier]"
 
@@ -149,7 +150,7 @@ class Convolution3dQueueDescriptor(Sliding3d, Convolution):
 
     groups: int | None = None
 
-    limits = Limits(types=ARMNN_ACTIVATIONS | {DataType.QSYMM_S8})
+    limits = Limits(types=ARMNN_REALS | {DataType.QSYMM_S8})
 
     _weights_form = "[depth, height, width, inputs, outputs]"
 
@@ -173,7 +174,7 @@ class TransposeConvolution2dQueueDescriptor(Convolution):
     output_shape: Shape = ()
     output_shape_enabled: bool | None = None
 
-    limits = Limits(types=ARMNN_ACTIVATIONS)
+    limits = Limits(types=ARMNN_REALS)
 
     def multiply_accumulates(self, inputs: Infos, outputs: Infos) -> Size:
         x, weights = inputs[:2]

@@ -6,7 +6,7 @@ from typing import Any
 from nnworkloads.descriptors.base import Infos, QueueDescriptor, descriptor
 from nnworkloads.descriptors.findings import Code
 from nnworkloads.descriptors.limits import Limits
-from nnworkloads.descriptors.moved import ARMNN_REALS
+from nnworkloads.descriptors.numeric import ARMNN_REALS
 from nnworkloads.descriptors.requirements import Requirements
 from nnworkloads.shapes.conditions import any_of, equal
 from nnworkloads.shapes.dtypes import FLOATS, QUANTIZED, DataType

@@ -10,8 +10,6 @@ from nnworkloads.shapes.dims import Shape, Size, product
 from nnworkloads.shapes.dtypes import FLOATS, INTEGERS, QUANTIZED, Array, DataType, types
 from nnworkloads.shapes.tensor import TensorInfo
 
-ARMNN_ACTIVATIONS = types("bfloat16 float16 float32 qasymm_s8 qasymm_u8 qsymm_s16")
-
 _BYTES = types("qasymm_u8 qasymm_s8 qsymm_s8")
 _PLAIN_BYTES = types("int8 uint8")
 _ACTIVATIONS = _BYTES | {DataType.QSYMM_S16}
@@ -89,8 +87,10 @@ def _require_weight_type(need: Requirements, x: TensorInfo, weights: TensorInfo)
         allowed = _HYBRID_WEIGHTS | {x.dtype} if x.dtype is DataType.FLOAT32 else frozenset([x.dtype])
     if weights.dtype not in allowed:
         message = "the type is {actual}, and for an input of {} it must be {}"
-        details = {"tensor": weights, "expected": sorted(allowed), "actual": weights.dtype}
-        need.that(False, Code.TYPE_MISMATCH, message, x.dtype, " or ".join(sorted(allowed)), **details)  # type: ignore[arg-type]
+        names = " or ".join(expected := sorted(allowed))
+        need.that(
+            False, Code.TYPE_MISMATCH, message, x.dtype, names, tensor=weights, expected=expected, actual=weights.dtype
+        )
 
 
 def _require_bias(need: Requirements, x: TensorInfo, weights: TensorInfo, bias: TensorInfo, count: Size) -> None:

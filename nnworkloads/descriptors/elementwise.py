@@ -141,8 +141,8 @@ _UNARY_TYPES: Mapping[str, frozenset[DataType]] = {
     "logical_not": _BOOL,
     "bitwise_not": INTEGERS,
 }
-_ARMNN_BINARY = frozenset(list(BinaryOperation)[:9])
-_ARMNN_UNARY = frozenset(list(UnaryOperation)[:10])
+_ARMNN_BINARY = {"add", "div", "maximum", "minimum", "mul", "sub", "sq_diff", "power", "floor_div"}
+_ARMNN_UNARY = {"abs", "exp", "sqrt", "rsqrt", "neg", "logical_not", "log", "sin", "ceil", "floor"}
 _ARMNN_FLOOR_TYPES = ARMNN_FLOATS | {DataType.QSYMM_S16}
 
 

@@ -2,9 +2,10 @@
 
 from nnworkloads.descriptors.base import Infos, QueueDescriptor, descriptor
 from nnworkloads.descriptors.conversion import Rounding
-from nnworkloads.descriptors.dot_products import ARMNN_ACTIVATIONS, limit_weights, require_bias_flag, weighted_sum
+from nnworkloads.descriptors.dot_products import limit_weights, require_bias_flag, weighted_sum
 from nnworkloads.descriptors.findings import Code
 from nnworkloads.descriptors.limits import Limits
+from nnworkloads.descriptors.numeric import ARMNN_REALS
 from nnworkloads.descriptors.options import DataLayout, FusedActivation
 from nnworkloads.descriptors.requirements import Requirements
 from nnworkloads.shapes.conditions import equal
@@ -32,7 +33,7 @@ class FullyConnectedQueueDescriptor(QueueDescriptor):
     rounding: Rounding = Rounding.HALF_AWAY_FROM_ZERO
     fused_activation: FusedActivation = FusedActivation.NONE
 
-    limits = Limits(types=ARMNN_ACTIVATIONS)
+    limits = Limits(types=ARMNN_REALS)
 
     @property
     def weight_order(self) -> tuple[int, int]:
@@ -94,7 +95,7 @@ class BatchMatMulQueueDescriptor(QueueDescriptor):
     asymmetric_quantize_inputs: bool = False
     rounding: Rounding = Rounding.HALF_AWAY_FROM_ZERO
 
-    limits = Limits(types=ARMNN_ACTIVATIONS, port_types={"y": ARMNN_ACTIVATIONS})
+    limits = Limits(types=ARMNN_REALS, port_types={"y": ARMNN_REALS})
 
     def operand_order(self, index: int, rank: int) -> tuple[int, ...]:
         """The transposition that makes operand 0 or 1 [*batch, rows, columns], as it is multiplied."""

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from nnworkloads.descriptors.findings import Code
+from nnworkloads.descriptors.numeric import ARMNN_REALS
 from nnworkloads.descriptors.requirements import Requirements
 from nnworkloads.errors import InvalidArgumentError
 from nnworkloads.shapes.dims import Shape, Size
@@ -13,9 +14,6 @@ from nnworkloads.shapes.dtypes import INTEGERS, QUANTIZED, DataType, types
 from nnworkloads.shapes.tensor import TensorInfo
 
 Pairs = tuple[tuple[Size, Size], ...]
-
-# Arm NN's lists of types for these operators are all this one, with a few more.
-ARMNN_REALS = types("bfloat16 float16 float32 qasymm_s8 qasymm_u8 qsymm_s16")
 
 
 def armnn_reals_and(names: str) -> frozenset[DataType]:

@@ -19,7 +19,7 @@ def with_converters(cls: type, fields: "list[Attribute[Any]]") -> "list[Attribut
     return [f if f.converter else f.evolve(converter=_named(cls, f.name, _converter(f.type))) for f in fields]
 
 
-def explaining_keywords(cls: Any) -> Any:
+def explain_keywords(cls: Any) -> None:
     """Has the class say which parameter is unknown or missing, in an error of ours."""
     generated = cls.__init__
 
@@ -40,7 +40,6 @@ def explaining_keywords(cls: Any) -> Any:
             raise WrongTypeError(f"{cls.__name__} {problem}") from None
 
     cls.__init__ = init
-    return cls
 
 
 def _named(cls: type, name: str, convert: Converter) -> Converter:

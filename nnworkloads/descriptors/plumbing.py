@@ -3,7 +3,7 @@
 from nnworkloads.descriptors.base import Infos, QueueDescriptor, descriptor
 from nnworkloads.descriptors.findings import Code, Severity
 from nnworkloads.descriptors.limits import Limits
-from nnworkloads.descriptors.moved import ARMNN_REALS
+from nnworkloads.descriptors.numeric import ARMNN_REALS
 from nnworkloads.descriptors.requirements import Requirements
 from nnworkloads.shapes.dims import is_bare
 from nnworkloads.shapes.dtypes import DataType

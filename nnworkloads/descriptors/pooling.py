@@ -5,9 +5,9 @@ from enum import auto
 import numpy as np
 
 from nnworkloads.descriptors.base import Infos, descriptor
-from nnworkloads.descriptors.dot_products import ARMNN_ACTIVATIONS
 from nnworkloads.descriptors.findings import Code
 from nnworkloads.descriptors.limits import Limits
+from nnworkloads.descriptors.numeric import ARMNN_REALS
 from nnworkloads.descriptors.requirements import Requirements
 from nnworkloads.descriptors.windows import Padding, Sliding, Sliding3d, Window, arranged, channels, span, spatial
 from nnworkloads.shapes.choice import Choice
@@ -56,7 +56,7 @@ class Pooling(Sliding):
     padding_method: PaddingMethod = PaddingMethod.EXCLUDE
     rescale: bool = True
 
-    limits = Limits(types=ARMNN_ACTIVATIONS)
+    limits = Limits(types=ARMNN_REALS)
 
     @property
     def is_global(self) -> bool:

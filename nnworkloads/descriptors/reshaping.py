@@ -6,7 +6,8 @@ from enum import auto
 from nnworkloads.descriptors.base import QueueDescriptor, descriptor
 from nnworkloads.descriptors.findings import Code
 from nnworkloads.descriptors.limits import Limits
-from nnworkloads.descriptors.moved import ARMNN_REALS, Pairs, armnn_reals_and, divided, replaced
+from nnworkloads.descriptors.moved import Pairs, armnn_reals_and, divided, replaced
+from nnworkloads.descriptors.numeric import ARMNN_REALS
 from nnworkloads.descriptors.options import DataLayout
 from nnworkloads.descriptors.requirements import Requirements
 from nnworkloads.shapes.choice import Choice

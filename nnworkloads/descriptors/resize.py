@@ -5,9 +5,9 @@ from enum import auto
 import numpy as np
 
 from nnworkloads.descriptors.base import QueueDescriptor, descriptor
-from nnworkloads.descriptors.dot_products import ARMNN_ACTIVATIONS
 from nnworkloads.descriptors.findings import Code
 from nnworkloads.descriptors.limits import Limits
+from nnworkloads.descriptors.numeric import ARMNN_REALS
 from nnworkloads.descriptors.options import DataLayout
 from nnworkloads.descriptors.pooling import REALS
 from nnworkloads.descriptors.requirements import Requirements
@@ -89,7 +89,7 @@ class ResizeQueueDescriptor(QueueDescriptor):
     scale_x: float | None = None
     rescale: bool = True
 
-    limits = Limits(types=ARMNN_ACTIVATIONS)
+    limits = Limits(types=ARMNN_REALS)
 
     def rule(self, need: Requirements, x: TensorInfo) -> TensorInfo:
         need.at_least(1, target_height=self.target_height, target_width=self.target_width)

@@ -5,7 +5,9 @@ from typing import NamedTuple
 from nnworkloads.descriptors.base import Infos, QueueDescriptor, descriptor
 from nnworkloads.descriptors.findings import Code
 from nnworkloads.descriptors.limits import Limits
-from nnworkloads.descriptors.moved import ARMNN_REALS, armnn_reals_and, divided, replaced
+from nnworkloads.descriptors.moved import armnn_reals_and, divided, replaced
+from nnworkloads.descriptors.numeric import ARMNN_REALS
+from nnworkloads.descriptors.options import DataLayout
 from nnworkloads.descriptors.requirements import Requirements
 from nnworkloads.shapes.conditions import at_most
 from nnworkloads.shapes.dims import Dim, Shape, Size, ceil_div, maximum, minimum
@@ -99,6 +101,7 @@ class StridedSliceQueueDescriptor(QueueDescriptor):
     shrink_axis_mask: int = 0
     ellipsis_mask: int = 0
     new_axis_mask: int = 0
+    data_layout: DataLayout = DataLayout.NHWC  # As in Arm NN, it changes nothing.
 
     limits = Limits(types=ARMNN_REALS, min_rank=1, max_rank=4)
 

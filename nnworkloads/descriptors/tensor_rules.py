@@ -57,11 +57,11 @@ def check_declared(need: Requirements, declared: TensorInfo, inferred: TensorInf
     if declared.dtype is not inferred.dtype:
         message = "the type is {actual}, and must be {expected}"
         need.that(False, Code.TYPE_MISMATCH, message, tensor=declared, expected=inferred.dtype, actual=declared.dtype)
-    elif declared.quantization != inferred.quantization and declared.dtype in QUANTIZED:
+    elif declared.quantization != inferred.quantization:
         message = "this output has one scale, not one for each index"
         need.that(inferred.is_per_axis or not declared.is_per_axis, Code.PER_AXIS, message, tensor=declared)
         need.warn(
-            False,
+            declared.dtype not in QUANTIZED,
             Code.QUANTIZATION_MISMATCH,
             "it is declared with {actual}, but its values are stored with {expected}, and are not rescaled",
             tensor=declared,

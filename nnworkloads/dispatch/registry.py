@@ -89,7 +89,8 @@ def _status(id: str) -> BackendStatus:
 
 def backends() -> list[BackendStatus]:
     """Every installed backend, with the reason for each that is unavailable."""
-    return [_status(id) for id in _entry_points("backends")]
+    with _lock:
+        return [_status(id) for id in _entry_points("backends")]
 
 
 def engines_of(name: str) -> list[str]:
@@ -111,10 +112,11 @@ def get_backend(name: str | Backend) -> Backend:
     if not isinstance(name, str):
         raise InvalidArgumentError(f"a backend is an id or a nw.Backend, not {name!r}")
     reasons = []
-    for status in map(_status, engines_of(name.strip())):
-        if status.available:
-            return load_backend(status.id)
-        reasons.append(f"{status.id} is unavailable: {status.reason}")
+    with _lock:  # Two threads that missed the caches together would each make a backend, and start only their own.
+        for status in map(_status, engines_of(name.strip())):
+            if status.available:
+                return load_backend(status.id)
+            reasons.append(f"{status.id} is unavailable: {status.reason}")
     raise BackendError("; ".join(reasons))
 
 

@@ -79,6 +79,11 @@ class Graph:
     def _tensor_names(self) -> tuple[str, ...]:
         return tuple(tensor.name for tensor in self.outputs)
 
+    @classmethod
+    def of(cls, layer: Layer) -> "Graph":
+        """The layer alone, with all its outputs. Its inputs that are not constants are the graph's."""
+        return cls(tuple(t for t in dict.fromkeys(layer.inputs) if t.info.value is None), layer.outputs, (layer,))
+
     @cached_property
     def dims(self) -> dict[str, Size]:
         """What each dim key stands for."""

@@ -68,6 +68,11 @@ def test_quantisation_is_checked_on_every_port(quantization, code):
     assert [str(error.code) for error in report.errors] == [code]
 
 
+def test_an_integer_output_cannot_be_declared_with_scales_per_axis():
+    declared = nw.TensorInfo((2, 2), "int32", scale=[1.0, 2.0], axis=0)
+    assert codes(CROP.check(nw.WorkloadInfo([nw.TensorInfo((2, 3), "int32")], [declared]))) == ["per-axis"]
+
+
 def test_the_three_verdicts():
     op = nw.SliceQueueDescriptor(begin=(16,), size=(64,))
 

@@ -23,7 +23,7 @@ _TRUE_INPUTS = {
 _MEMBER_NAMES = {"weights": "weight"}
 _UNSIGNED_AXIS = ("Concat", "Mean", "Splitter", "Stack")
 # Arm NN has these members, and they mean nothing to the operator.
-_UNREAD = {"Lstm": {"time_major": False}, "StridedSlice": {"data_layout": "NCHW"}}
+_UNREAD = {"Lstm": {"time_major": False}}
 _AFTER_23_08 = ("gelu", "floor_div")
 
 

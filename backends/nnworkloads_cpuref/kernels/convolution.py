@@ -74,8 +74,8 @@ def _dense(arithmetic: Arithmetic, batch: int, windows: _Windows, groups: int) -
     def multiply(block: nw.Array) -> nw.Array:
         rows = np.ascontiguousarray(block, dtype)
         if groups == 1:
-            return np.dot(rows.reshape(-1, size), matrices[0])  # type: ignore[no-any-return]
-        return (rows.reshape(-1, groups, size).transpose(1, 0, 2) @ matrices).transpose(1, 0, 2)  # type: ignore[no-any-return]
+            return np.asarray(np.dot(rows.reshape(-1, size), matrices[0]))
+        return np.transpose(rows.reshape(-1, groups, size).transpose(1, 0, 2) @ matrices, (1, 0, 2))
 
     return _in_blocks(arithmetic, (batch, *counts, filters), pixels, patches, multiply)
 

@@ -7,6 +7,7 @@ from nnworkloads_cpuref.quantization import dequantize
 from nnworkloads_cpuref.table import kernel
 
 _Op = nw.DetectionPostProcessQueueDescriptor
+_FIRST_BATCH = 48
 
 
 def _corners(op: _Op, encodings: nw.Array, anchors: nw.Array) -> nw.Array:
@@ -20,52 +21,58 @@ def _corners(op: _Op, encodings: nw.Array, anchors: nw.Array) -> nw.Array:
 
 
 def _survivors(op: _Op, boxes: nw.Array, scores: nw.Array, most: int) -> nw.Array:
-    """For each row of scores, the best boxes that overlap no better one, as `[rows, most]` with -1 for none."""
-    candidates = np.flatnonzero((scores >= np.float32(op.nms_score_threshold)).any(0))
-    scores, (top, left, bottom, right) = scores[:, candidates], boxes[candidates].T
-    alive, rows = scores >= np.float32(op.nms_score_threshold), np.arange(len(scores))
-    areas, chosen = (bottom - top) * (right - left), np.full((len(scores), min(most, len(candidates))), -1)
-    for rank in range(chosen.shape[1]):
-        if not alive.any():
-            break
-        best = np.where(alive, scores, -np.inf).argmax(1)
-        best = np.where(alive[rows, best], best, alive.argmax(1))  # A score may itself be minus infinity.
-        chosen[:, rank] = np.where(alive[rows, best], candidates[best], -1)
-        at = best[:, None]
-        height = np.maximum(np.minimum(bottom, bottom[at]) - np.maximum(top, top[at]), 0)
-        shared = height * np.maximum(np.minimum(right, right[at]) - np.maximum(left, left[at]), 0)
-        overlaps = shared / (areas[at] + areas - shared) > np.float32(op.nms_iou_threshold)
-        alive &= ~(overlaps & (areas > 0) & (areas[at] > 0))
-        alive[rows, best] = False
-    return chosen
+    """The best boxes that overlap no better one. They are sought a batch at a time, since the first mostly has all."""
+    waiting = np.flatnonzero(scores >= np.float32(op.nms_score_threshold))
+    waiting, chosen = waiting[np.argsort(-scores[waiting], kind="stable")], list[int]()
+    while len(waiting) and len(chosen) < most:
+        batch, waiting, first = waiting[:_FIRST_BATCH], waiting[_FIRST_BATCH:], len(chosen)
+        overlaps, alive = _overlaps(op, boxes[batch], boxes[batch]), np.ones(len(batch), bool)
+        while len(chosen) < most and alive[best := alive.argmax()]:
+            chosen.append(batch[best])
+            alive[overlaps[best]] = alive[best] = False
+        if len(chosen) < most:
+            waiting = waiting[~_overlaps(op, boxes[chosen[first:]], boxes[waiting]).any(0)]
+    return np.array(chosen, np.intp)
 
 
-def _regular(op: _Op, boxes: nw.Array, scores: nw.Array) -> tuple[nw.Array, nw.Array]:
+def _overlaps(op: _Op, first: nw.Array, second: nw.Array) -> nw.Array:
+    """Whether each box of `first` suppresses each of `second`."""
+    a, b = first.T[:, :, None], second.T[:, None]
+    height, width = np.maximum(np.minimum(a[2:], b[2:]) - np.maximum(a[:2], b[:2]), 0)
+    shared, (ours, theirs) = height * width, ((box[2] - box[0]) * (box[3] - box[1]) for box in (a, b))
+    return np.asarray(
+        (shared / (ours + theirs - shared) > np.float32(op.nms_iou_threshold)) & (ours > 0) & (theirs > 0)
+    )
+
+
+def _regular(op: _Op, boxes: nw.Array, stored: nw.Array, info: nw.TensorInfo) -> tuple[nw.Array, nw.Array]:
     """The box and the class of each detection, as columns."""
-    chosen = _survivors(op, boxes, scores.T, min(op.detections_per_class, op.max_detections))
-    classes, found = np.nonzero(chosen >= 0)[0], chosen[chosen >= 0]
+    scores, most = dequantize(stored, info), min(op.detections_per_class, op.max_detections)
+    chosen = [_survivors(op, boxes, column, most) for column in scores.T]
+    classes, found = np.repeat(range(len(chosen)), list(map(len, chosen))), np.concatenate(chosen)
     best = np.argsort(-scores[found, classes], kind="stable")[: op.max_detections, None]
     return found[best], classes[best]
 
 
-def _fast(op: _Op, boxes: nw.Array, scores: nw.Array) -> tuple[nw.Array, nw.Array]:
+def _fast(op: _Op, boxes: nw.Array, stored: nw.Array, info: nw.TensorInfo) -> tuple[nw.Array, nw.Array]:
     """The box of each detection as a column, and its best classes as a row."""
-    chosen = _survivors(op, boxes, scores.max(1)[None], op.max_detections)
-    found = chosen[chosen >= 0]
-    return found[:, None], np.argsort(-scores[found], 1, kind="stable")[:, : op.max_classes_per_detection]
+    found = _survivors(op, boxes, dequantize(np.ascontiguousarray(stored.T).max(0), info), op.max_detections)
+    classes = np.argsort(-dequantize(stored[found], info), 1, kind="stable")
+    return found[:, None], classes[:, : op.max_classes_per_detection]
 
 
 @kernel(_Op)
 def _detect(op: _Op, layer: nw.Layer) -> nw.Kernel:
     suppress, stride = (_regular, 1) if op.use_regular_nms else (_fast, op.max_classes_per_detection)
+    infos = layer.input_infos
 
     def run(*arrays: nw.Array) -> list[nw.Array]:
-        encodings, scores, anchors = map(dequantize, arrays, layer.input_infos)
-        boxes, scores = _corners(op, encodings[0], anchors), scores[0, :, -op.num_classes :]
-        found, classes = suppress(op, boxes, scores)
+        encodings, anchors = map(dequantize, arrays[::2], infos[::2])
+        boxes, scores = _corners(op, encodings[0], anchors), arrays[1][0, :, -op.num_classes :]
+        found, classes = suppress(op, boxes, scores, infos[1])
         rows = np.arange(len(found))[:, None] * stride + np.arange(classes.shape[1])
         outputs = [np.zeros(info.static_shape, np.float32) for info in layer.output_infos]
-        for output, values in zip(outputs, (boxes[found], classes, scores[found, classes])):
+        for output, values in zip(outputs, (boxes[found], classes, dequantize(scores[found, classes], infos[1]))):
             output[0, rows] = values
         outputs[3][0] = len(found)
         return outputs

@@ -34,7 +34,7 @@ def _pooling(op: nw.Pooling2dQueueDescriptor | nw.Pooling3dQueueDescriptor, laye
         return np.where(inside, result, result.dtype.type(zero)) if has_empty_windows else result
 
     def mean(values: nw.Array) -> nw.Array:
-        return pooled(values, np.add, 0) / divisor.astype(values.dtype)  # type: ignore[no-any-return]
+        return np.asarray(pooled(values, np.add, 0) / divisor.astype(values.dtype))
 
     def stored_mean(values: nw.Array) -> nw.Array:
         return rounding_divide(pooled(values.astype(exact), np.add, 0) + pads, divisor)

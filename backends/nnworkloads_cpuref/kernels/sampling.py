@@ -66,7 +66,7 @@ def _grid_sample(op: nw.GridSampleQueueDescriptor, layer: nw.Layer) -> nw.Kernel
     def inside(positions: nw.Array, extent: int) -> nw.Array:
         if op.padding == "reflection" and (span := extent - 1 + 2 * margin):
             positions = span - abs((positions + margin) % (2 * span) - span) - margin
-        return np.clip(np.nan_to_num(positions), 0, extent - 1)  # type: ignore[no-any-return]
+        return np.asarray(np.clip(np.nan_to_num(positions), 0, extent - 1))
 
     def taps(coordinates: nw.Array, extent: int) -> list[tuple[nw.Array, nw.Array]]:
         positions = (coordinates + 1) * wide(extent - 1 + 2 * margin) / 2 - wide(margin)

@@ -30,7 +30,6 @@ class Values:
 FINITE = Values()
 MODEST = Values((4, 1, 8))
 ANYTHING = Values(specials=NOT_FINITE)
-POSITIVE = Values(positive=True)
 
 # The first run's data is of any style. Later runs have plain data, in which no fault hides behind a pattern.
 _STYLES = {

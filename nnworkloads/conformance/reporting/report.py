@@ -33,7 +33,7 @@ class Group:
     message: str
     edits: Mapping[str, int] | None = None
     remark: str | None = None
-    ids: tuple[str, ...] = field(default=(), converter=tuple)
+    ids: tuple[str, ...] = field(default=(), converter=tuple[str, ...])
     known: str | None = None
 
     @classmethod
