@@ -64,6 +64,13 @@ def _soft_relu(x: Term) -> Term:
     return x.call("RELU") + ((-abs(x)).call("EXP") + 1).call("LOG")
 
 
+def _mish(x: Term) -> Term:
+    """tanh(soft_relu(x)) in terms of the sigmoid, which keeps its digits where it is tiny."""
+    sigmoid = x.call("LOGISTIC")
+    rise = sigmoid * (2 - sigmoid)
+    return x * (rise / (2 - rise))
+
+
 def _elu(x: Term, a: float, inner: float = 1) -> Term:
     return x.call("RELU") + x.call("MINIMUM", 0).affine(inner).call("ELU").affine(a)
 
@@ -82,7 +89,7 @@ _FORMULAS: dict[str, Callable[[Term, float, float], Term]] = {
     "hard_sigmoid": lambda x, a, b: x.affine(a, b).call("MAXIMUM", 0).call("MINIMUM", 1),
     "soft_sign": lambda x, a, b: x / (abs(x) + 1),
     "swish": lambda x, a, b: x * x.affine(a).call("LOGISTIC"),
-    "mish": lambda x, a, b: x * _soft_relu(x).call("TANH"),
+    "mish": lambda x, a, b: _mish(x),
     "thresholded_relu": lambda x, a, b: x.test("GREATER", a).call("SELECT_V2", x, x.like(0), result=x.info),
 }
 
