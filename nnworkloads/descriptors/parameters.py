@@ -56,7 +56,7 @@ def _converter(kind: Any) -> Converter:
     arguments = get_args(kind)
     if get_origin(kind) is UnionType:
         others = [argument for argument in arguments if argument is not NoneType]
-        convert = as_size if Dim in others else _converter(others[0]) if len(others) == 1 else _unchanged
+        convert = as_size if Dim in others else _converter(others[0]) if len(others) == 1 else _hashable
         return (lambda value: None if value is None else convert(value)) if NoneType in arguments else convert
     if get_origin(kind) is tuple:
         if arguments[-1] is ...:
@@ -67,7 +67,7 @@ def _converter(kind: Any) -> Converter:
     if isinstance(kind, type) and issubclass(kind, Choice):
         return kind
     plain: dict[Any, Converter] = {int: operator.index, float: float, bool: _flag, str: str.__str__}
-    return plain.get(kind, _unchanged)
+    return plain.get(kind, _hashable)
 
 
 def _items(values: Any) -> Iterable[Any]:
@@ -82,8 +82,9 @@ def _flag(value: Any) -> bool:
     return bool(value)
 
 
-def _unchanged(value: Any) -> Any:
-    return value
+def _hashable(value: Any) -> Any:
+    """For the types that have no converter, such as a vendor's `list[int]`."""
+    return tuple(map(_hashable, value)) if isinstance(value, list) else value
 
 
 def bound(value: Any, sizes: Mapping[str, Size]) -> Any:

@@ -64,6 +64,7 @@ class KernelBackend(Backend):
     kernels: ClassVar[Mapping[type[QueueDescriptor], Prepare]] = {}
 
     def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
         for key in cls.kernels:
             if not (isinstance(key, type) and issubclass(key, QueueDescriptor)):
                 raise BackendError(f"the keys of {cls.__name__}.kernels are descriptor classes, and {key!r} is not")

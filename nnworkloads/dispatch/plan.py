@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
-from functools import partial
+from functools import cache, partial
 
 from attrs import evolve, frozen
 
@@ -71,7 +71,7 @@ class Router:
         pins = request.pins
         self._pins = {position: pins[layer.name] for position, layer in enumerate(model.layers) if layer.name in pins}
         self._declined: dict[Layer, Declined] = defaultdict(dict)
-        self._brancher, self._sizer = Brancher(partial(_plan, request)), Sizer(partial(_plan, request))
+        self._brancher, self._sizer = cache(partial(_brancher, request)), Sizer(partial(_plan, request))
         self._accepted: set[tuple[Backend, Layer]] = set()
         self._compiled: dict[tuple[Backend, tuple[Layer, ...], Options], Part] = {}
         self.graph = simplified(model, self._pins, request.rewrite, self._rank)
@@ -103,10 +103,11 @@ class Router:
         """The first backend that takes the layer. The reasons of those before it are recorded."""
         if not all(tensor.info.is_static for tensor in layer.inputs):
             return self._sizer
+        order = tuple(self._pins[at] for at in layer.sources if at in self._pins)[:1] or tuple(self.request.order)
         if isinstance(layer.descriptor, Nesting):
-            return self._brancher
+            return self._brancher(order)
         declined = self._declined[layer]
-        for candidate in [self._pins[at] for at in layer.sources if at in self._pins][:1] or self.request.order:
+        for candidate in order:
             if candidate.id in declined or candidate.id in avoided:
                 continue
             if (backend := candidate.backend) is None:
@@ -132,6 +133,10 @@ class Router:
 
 def _plan(request: Request, graph: Graph, options: Options) -> Plan:
     return Router(graph, request).plan(options)
+
+
+def _brancher(request: Request, order: Sequence[Candidate]) -> Brancher:
+    return Brancher(partial(_plan, evolve(request, order=order)))
 
 
 def _placement(

@@ -1,6 +1,6 @@
 """A compiled model."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache, partial
 from operator import attrgetter
 from threading import Lock
@@ -20,6 +20,7 @@ from nnworkloads.dispatch.samples import Shapes, example_shapes
 from nnworkloads.dispatch.tuning import tuned_plan
 from nnworkloads.errors import InvalidArgumentError, WrongTypeError, suggest
 from nnworkloads.graph.check import check
+from nnworkloads.graph.control_flow import Nesting
 from nnworkloads.graph.graph import Graph
 from nnworkloads.graph.specialize import specialize
 from nnworkloads.shapes.dtypes import Array
@@ -48,7 +49,7 @@ def compile(
         raise InvalidArgumentError(f"threads must be a whole number of at least 1, not {threads!r}")
     if pin is not None and not isinstance(pin, Mapping):
         raise WrongTypeError(f"pin is a mapping from layer names to backends, not {pin!r}")
-    names = {layer.name for layer in graph.layers} if pin else set()
+    names = set(_layer_names(graph) if pin else ())
     pins = {}
     for name, backend in (pin or {}).items():
         if name not in names:
@@ -56,6 +57,13 @@ def compile(
         (pins[name],) = resolve([backend])
     options = Options(threads=threads and int(threads), allow_float16=allow_float16, verbose=verbose)
     return Session(graph, report, Request(resolve(backends), pins, options, rewrite, tune))
+
+
+def _layer_names(graph: Graph) -> Iterator[str]:
+    for layer in graph.layers:
+        yield layer.name
+        for branch in layer.descriptor.branches.values() if isinstance(layer.descriptor, Nesting) else ():
+            yield from _layer_names(branch)
 
 
 class Session:

@@ -11,6 +11,7 @@ from attrs import evolve, frozen
 from nnworkloads.descriptors.findings import printable, quoted, shortened
 from nnworkloads.dispatch.backend import Backend
 from nnworkloads.dispatch.partition import partition
+from nnworkloads.dispatch.parts import reasons_to_decline
 from nnworkloads.dispatch.plan import refuse_huge_tensors, simplified
 from nnworkloads.dispatch.registry import engines_of, get_backend, load_backend
 from nnworkloads.dispatch.samples import example_sizes
@@ -161,7 +162,7 @@ class _Survey:
         @cache
         def refusals(layer: Layer) -> list[Refusal]:
             if not isinstance(judge, SupportTable):
-                return list(map(Refusal, judge.declines(layer)))
+                return list(map(Refusal, reasons_to_decline(judge, layer)))
             return [r for r in judge.refusals(layer, sizes) if r.unless is None or not is_implied(r.unless)]
 
         self.model, self.given = model, given

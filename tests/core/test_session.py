@@ -103,11 +103,22 @@ def test_a_kernel_that_no_graph_would_reach_is_refused():
             kernels = MappingProxyType({nw.AdditionQueueDescriptor: lambda layer: np.add})
 
 
-def test_the_placement_has_the_layers_of_the_branch_taken():
+def branching():
     builder = nw.GraphBuilder()
     op = nw.IfQueueDescriptor(then_branch=chain(2, names="a"), else_branch=chain(2, names="b"))
-    y = builder.add(op, builder.input("flag", nw.TensorInfo((), "bool")), builder.input("x", floats(2)))
-    session = nw.compile(builder.build(y), [Picky("npu", "a"), "CpuRef"])
+    flag, x = builder.input("flag", nw.TensorInfo((), "bool")), builder.input("x", floats(2))
+    return builder.build(builder.add(op, flag, x, name="if"))
+
+
+@pytest.mark.parametrize("name", ["if", "a"])
+def test_a_pin_reaches_into_a_branch(name):
+    session = nw.compile(branching(), [Picky("npu", "ab")], pin={name: "CpuRef"})
+    session.run([np.array(True), ramp(2)])
+    assert session.placement[0].inner[0].backend == "CpuRef.numpy"
+
+
+def test_the_placement_has_the_layers_of_the_branch_taken():
+    session = nw.compile(branching(), [Picky("npu", "a"), "CpuRef"])
     for flag, expected in ((True, ("a", "npu", [])), (False, ("b", "CpuRef.numpy", ["npu"]))):
         session.run([np.array(flag), ramp(2)])
         (inner,) = session.placement[0].inner

@@ -1,6 +1,7 @@
 import pickle
 import subprocess
 import sys
+from types import MappingProxyType
 
 import numpy as np
 import pytest
@@ -213,6 +214,23 @@ def test_dispatch_takes_a_shape_from_an_array():
     for shape in ((2, 3), (3, 1)):
         (y,) = nw.dispatch(nw.FillQueueDescriptor(value=2), [np.array(shape, np.int32)])
         assert y.tolist() == np.full(shape, 2).tolist()
+
+
+def test_a_vendors_own_operator_validates_and_runs():
+    @nw.descriptor
+    class Offset(nw.QueueDescriptor):
+        amounts: "list[float]"
+
+        def rule(self, need, x):
+            need.equal(x.shape[-1], len(self.amounts), nw.Code.SHAPE_MISMATCH, "{actual} channels, not {expected}")
+            return x
+
+    class Npu(nw.KernelBackend):
+        kernels = MappingProxyType({Offset: lambda layer: lambda x: x + np.float32(layer.descriptor.amounts)})
+
+    op = Offset(amounts=[1, 2])
+    assert list(map(str, op.check(nw.WorkloadInfo([floats("c")], [floats("c")])).conditions)) == ["c == 2"]
+    assert nw.dispatch(op, [ramp(2)], [Npu()])[0].tolist() == [1, 3]
 
 
 def test_types_go_by_arm_nns_names_and_numpys():
