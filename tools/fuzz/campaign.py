@@ -98,7 +98,7 @@ def _work(pipe: Connection, kind: str, numbers: range, seed: int, trial: Callabl
 def _judged(error: BaseException) -> tuple[str, str | None]:
     """A `nw.Error` is a refusal, unless it only dresses up an allocation, or a stumble of the rules or kernels."""
     root = error
-    while root.__cause__:
+    while root.__cause__ and root.__cause__.__traceback__:  # One that native code made has none.
         root = root.__cause__
     places = [f"{frame.f_globals['__name__']}:{line}" for frame, line in traceback.walk_tb(root.__traceback__)]
     place = next((place for place in reversed(places) if place.startswith("nnworkloads")), places[-1])
