@@ -15,7 +15,7 @@ from nnworkloads.descriptors.requirements import CannotInfer, Requirements
 from nnworkloads.descriptors.tensor_rules import check_declared, check_quantization
 from nnworkloads.errors import InvalidArgumentError
 from nnworkloads.shapes.binding import dims_of, identify, keys_of
-from nnworkloads.shapes.dims import Size, anonymous
+from nnworkloads.shapes.dims import Size, anonymous, bounds
 from nnworkloads.shapes.tensor import TensorInfo, WorkloadInfo, as_infos, as_workload
 
 Infos = tuple[TensorInfo, ...]
@@ -150,6 +150,8 @@ class QueueDescriptor:
         for tensor in need.inputs:
             if not tensor.has_rank:
                 need.abandon(Code.UNKNOWN_RANK, "nothing can be proved without the rank", tensor=tensor)
+            if not tensor.is_static and any((bounds(size)[1] or 0) < 0 for size in tensor.shape):
+                need.abandon(Code.EMPTY, "an axis is below zero at every size of its dims", tensor=tensor)
         for tensor in (*need.inputs, *need.declared):
             if tensor.quantization is not None:
                 check_quantization(need, tensor, tensor.quantization)

@@ -78,6 +78,13 @@ def test_names_cannot_steer_a_terminal():
     assert '"a\\nb\\x07"' in text
 
 
+def test_a_range_that_is_too_small_throughout_is_reported_and_not_raised():
+    builder, n = nw.GraphBuilder(), nw.Dim("n", min=1, max=2)
+    cropped = builder.add(nw.SliceQueueDescriptor(begin=(0,), size=(n - 3,)), builder.input("x", floats(n)))
+    report = nw.check(builder.build(builder.add_layer(nw.SplitterQueueDescriptor(count=3), [cropped])))
+    assert "Slice" in {error.operator for error in report.errors}
+
+
 def test_a_long_chain_needs_no_recursion():
     graph = chain(2, names=map(str, range(5000)))
     assert nw.compile(graph, ["CpuRef"]).run(np.ones(2, np.float32))["y"].tolist() == [1, 1]
