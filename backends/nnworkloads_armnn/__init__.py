@@ -38,7 +38,8 @@ class _ArmnnBackend(nw.Backend):
         return self.support.remark(layer)
 
     def compile(self, graph: nw.Graph, options: nw.Options) -> nw.Executable:
-        return runtime.Network(guarded(self.support.express(graph)), len(graph.outputs), self.device, options)
+        safe = guarded(self.support.express(graph), self.device)
+        return runtime.Network(safe, len(graph.outputs), self.device, options)
 
 
 class CpuRefBackend(_ArmnnBackend):

@@ -104,6 +104,28 @@ def test_a_quantised_softmax_on_xnnpack_says_that_it_runs_in_float():
     assert "Dequantize, Softmax, Quantize" in place.remark
 
 
+@pytest.mark.parametrize("backend", [ARMNN, NEON], indirect=True)
+def test_quantising_a_nan_spares_the_process_and_its_neighbours(backend):
+    info = nw.WorkloadInfo([nw.TensorInfo((4,), "float32")], [nw.TensorInfo((4,), "int8", scale=1.0)])
+    run = backend.compile(nw.workload_graph(nw.QuantizeQueueDescriptor(), info), nw.Options())
+    assert run(np.float32([np.nan, 3, -np.inf, np.inf]))[0][1:].tolist() == [3, -128, 127]
+
+
+def test_the_gpu_normalises_far_from_zero_when_given_the_separate_layers(gpu):
+    def apply(operation, *operands):
+        kind = nw.ElementwiseUnaryQueueDescriptor if len(operands) == 1 else nw.ElementwiseBinaryQueueDescriptor
+        return builder.add(kind(operation=operation), *operands)
+
+    builder, mean = nw.GraphBuilder(), nw.MeanQueueDescriptor(axis=(1,), keep_dims=True)
+    x = builder.input("x", nw.TensorInfo((3, 32), "float32"))
+    centred = apply("sub", x, builder.add(mean, x))
+    variance = apply("add", builder.add(mean, apply("mul", centred, centred)), builder.constant(1e-3, "float32"))
+    graph = builder.build(apply("mul", centred, apply("rsqrt", variance)))
+    values = np.random.default_rng(0).normal(1000, 1, (3, 32)).astype(np.float32)
+    ours, true = (nw.get_backend(id).compile(graph, nw.Options())(values)[0] for id in ("GpuAcc.litert", "CpuRef"))
+    np.testing.assert_allclose(ours, true, atol=1e-3)
+
+
 def test_with_no_vulkan_device_the_gpu_is_unavailable_and_says_what_to_do():
     child = python("print(*(s.reason for s in nw.backends() if s.id == 'GpuAcc.litert'))", VK_DRIVER_FILES=os.devnull)
     assert (child.returncode, child.stderr) == (0, "")

@@ -18,6 +18,7 @@ import click
 import nnworkloads as nw
 from nnworkloads.conformance import Cause, build_case, case_ids, run_case
 from nnworkloads.dispatch.registry import load_backend
+from tools.engine_bugs import builtins
 
 SECONDS_PER_CASE = 60
 
@@ -47,27 +48,12 @@ def engine_does(backend, case):
     return verdict, result.message.removeprefix("it claimed support, and then failed to compile: ")
 
 
-def builtins(graph):
-    """The graph's TFLite operators, in brief, or None if TFLite cannot express it."""
-
-    def brief(tensor):
-        if tensor is None:
-            return "-"
-        info = tensor.info
-        scales = (
-            "" if not info.quantization else "@axis" if info.is_per_axis else f"@{info.scale:.3g},{info.zero_point}"
-        )
-        return f"{'=' * (info.value is not None)}{info}{scales}".replace(" ", "")
-
+def as_tflite(graph):
+    """The graph's TFLite operators, or None if TFLite cannot express it."""
     try:
-        operators = [op for layer in graph.layers for op in nw.tflite_operators(layer)]
+        return builtins(graph)
     except nw.UnsupportedError:
         return None
-    return [
-        " ".join([op.builtin, *map(brief, op.inputs), "->", *map(brief, op.outputs)])
-        + "".join(f" {name}={value}" for name, value in op.options.items() if isinstance(value, int | float) and value)
-        for op in operators
-    ]
 
 
 def _try_all(id, ids, seed, tried, pipe):
@@ -75,7 +61,7 @@ def _try_all(id, ids, seed, tried, pipe):
     for case_id in ids:
         signal.alarm(SECONDS_PER_CASE)
         case = build_case(case_id, seed)
-        trial = {"id": case_id, "builtins": builtins(case.graph), "engine": "untried", "seen": ""}
+        trial = {"id": case_id, "builtins": as_tflite(case.graph), "engine": "untried", "seen": ""}
         trial["table"], trial["reasons"] = table_says(table, case.graph)
         is_folded = any(all(info.value is not None for info in layer.input_infos) for layer in case.graph.layers)
         if trial["builtins"] and trial["table"] in tried and not is_folded:  # No engine meets a layer of constants.

@@ -122,6 +122,11 @@ def test_known_failures_are_strict_and_runs_can_be_compared(command):
     assert "broken" in command("diff", "after/report.json", "before", status=1).stdout
 
 
+def test_a_misspelt_cause_is_refused(command):
+    Path("known.toml").write_text('format = 1\n[[failure]]\ncases = "*"\nreason = "any"\ncause = "value"')
+    assert "'values'" in command("conform", "--backend=Sound", "--known-failures=known.toml", status=2).stderr
+
+
 def test_deep_runs_for_its_budget(monkeypatch):
     """On a clock by which each case takes a second."""
     run = Run(backend="CpuRef.numpy", level="deep", seed=0)

@@ -11,10 +11,12 @@ import tomli
 from attrs import frozen
 
 from nnworkloads.conformance.checking import Outcome, Result
+from nnworkloads.conformance.judging import Cause
 from nnworkloads.dispatch.constraints import expect, known_keys
 from nnworkloads.formats.documents import read_document
 
 FORMAT_VERSION = 1
+_CAUSES = [*map(str, (*Cause, Outcome.CRASHED, Outcome.TIMED_OUT))]
 
 
 @frozen
@@ -50,6 +52,7 @@ class KnownFailures:
             failure = known_keys(table, ("cases", "reason", "cause"), "a failure")
             cases = [failure["cases"]] if isinstance(failure["cases"], str) else expect(failure["cases"], list, "cases")
             cause = expect(failure["cause"], str, "cause") if "cause" in failure else None
+            known_keys({} if cause is None else {cause: None}, _CAUSES, "the list of causes")
             reason = expect(failure["reason"], str, "reason") or "known"
             entries += [Entry(expect(pattern, str, "a case"), reason, cause) for pattern in cases]
         return cls(tuple(entries))

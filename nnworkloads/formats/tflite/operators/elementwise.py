@@ -50,7 +50,8 @@ def _area(x: Term, radicand: Callable[[Term], Term]) -> Term:
 def _erf(x: Term) -> Term:
     """GELU is the only builtin with the normal distribution in it: `gelu(t) / t` is its tail."""
     t = (abs(x) * -math.sqrt(2)).call("MAXIMUM", -10).call("MINIMUM", -1e-20)
-    return (t.call("GELU", table="GeluOptions") / t).affine(-2, 1) * x.call("SIGN")
+    sign = (x * 2.0**100).call("RELU_N1_TO_1") + 0 / (abs(x) + 1)  # Few engines have SIGN. The quotient keeps a NaN.
+    return (t.call("GELU", table="GeluOptions") / t).affine(-2, 1) * sign
 
 
 _FORMULAS: dict[str, Callable[[Term], Term]] = {
