@@ -12,7 +12,7 @@ import click
 
 import nnworkloads as nw
 from nnworkloads.cli.common import Command, load_model, model_options, note, print_json, print_table
-from nnworkloads.cli.feeding import fed_inputs, input_options
+from nnworkloads.cli.feeding import Feed, input_options, read_inputs
 from nnworkloads.cli.run import compile_options
 from nnworkloads.descriptors.findings import printable, shortened
 from nnworkloads.dispatch.placement import flattened
@@ -52,18 +52,18 @@ def bench(
     graph = load_model(model, dims, signature)
     results: list[dict[str, Any]] = []
     profiles: dict[str, list[Timing]] = {}
-    with fed_inputs(graph, inputs, value_range, seed) as arrays:
-        for session, backend in _sessions(graph, arrays, backends, compiling):
-            times = latencies(partial(session.run, arrays), seconds, runs)
-            layers = Counter(place.backend for place in flattened(session.placement) if place.backend)
-            results.append({"backend": backend, "layers": layers, "runs": len(times), "ms": percentiles(times)})
-            if detail or trace_path:
-                count = min(len(times), _PROFILED_RUNS)
-                profiles[backend] = profile(session, arrays, count, per_layer=detail == "layers")
-                results[-1]["profile"] = [
-                    {"name": t.name, "backend": t.backend, "layers": t.layers, "ms": median(t.durations) * 1e3}
-                    for t in profiles[backend]
-                ]
+    feed = read_inputs(graph, inputs, value_range, seed)
+    for session, backend in _sessions(graph, feed, backends, compiling):
+        times = latencies(partial(session.run, feed.arrays), seconds, runs)
+        layers = Counter(place.backend for place in flattened(session.placement) if place.backend)
+        results.append({"backend": backend, "layers": layers, "runs": len(times), "ms": percentiles(times)})
+        if detail or trace_path:
+            count = min(len(times), _PROFILED_RUNS)
+            profiles[backend] = profile(session, feed.arrays, count, per_layer=detail == "layers")
+            results[-1]["profile"] = [
+                {"name": t.name, "backend": t.backend, "layers": t.layers, "ms": median(t.durations) * 1e3}
+                for t in profiles[backend]
+            ]
     if trace_path:
         write_file(trace_path, json.dumps(trace(profiles)))
     if as_json:
@@ -73,7 +73,7 @@ def bench(
 
 
 def _sessions(
-    graph: nw.Graph, arrays: dict[str, nw.Array], backends: str | None, compiling: dict[str, Any]
+    graph: nw.Graph, feed: Feed, backends: str | None, compiling: dict[str, Any]
 ) -> Iterator[tuple[nw.Session, str]]:
     """A session for each backend, with it first in what is left of the order."""
     candidates = resolve(backends)
@@ -84,7 +84,8 @@ def _sessions(
     for first, backend in enumerate(order):
         try:
             with nw.compile(graph, order[first:], **compiling) as session:
-                session.run(arrays)
+                with feed.running():
+                    session.run(feed.arrays)
                 yield session, backend.id
         except nw.UnsupportedError as error:
             if not first:

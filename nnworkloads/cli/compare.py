@@ -20,7 +20,7 @@ from nnworkloads.cli.common import (
     print_table,
     threads_option,
 )
-from nnworkloads.cli.feeding import fed_inputs, input_options
+from nnworkloads.cli.feeding import input_options, read_inputs
 from nnworkloads.descriptors.findings import printable, quoted, shortened
 
 
@@ -46,8 +46,9 @@ def compare(
     from nnworkloads.conformance import Outcome, compare_layers
 
     graph, tested = load_model(model, dims, signature), nw.get_backend(backend)
-    with fed_inputs(graph, inputs, value_range, seed) as arrays:
-        found = compare_layers(graph, arrays, tested, threads)
+    feed = read_inputs(graph, inputs, value_range, seed)
+    with feed.running():
+        found = compare_layers(graph, feed.arrays, tested, threads)
     counts = Counter(item.outcome for item in found)
     summary = {str(outcome): counts[outcome] for outcome in (Outcome.PASSED, Outcome.FAILED, Outcome.UNSUPPORTED)}
     first = next((item for item in found if item.outcome is Outcome.FAILED), None)

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+from attrs import frozen
 
 import nnworkloads as nw
 from nnworkloads.cli.common import note, options
@@ -30,7 +31,7 @@ def _range(ctx: click.Context, param: click.Parameter, text: str | None) -> tupl
     return low, high
 
 
-# Gives `inputs`, `value_range` and `seed`, which `fed_inputs` takes.
+# Gives `inputs`, `value_range` and `seed`, which `read_inputs` takes.
 input_options = options(
     click.option(
         "--input",
@@ -50,11 +51,26 @@ input_options = options(
 )
 
 
-@contextmanager
-def fed_inputs(
-    graph: nw.Graph, inputs: Sequence[str], value_range: tuple[float, float] | None, seed: int
-) -> Iterator[dict[str, nw.Array]]:
-    """An array for each input. If the model refuses them inside the block, the error says which were made up."""
+@frozen
+class Feed:
+    """An array for each input."""
+
+    arrays: dict[str, nw.Array]
+    made_up: list[str]
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """If the model refuses the arrays inside the block, the error says which were made up."""
+        try:
+            yield
+        except nw.InvalidArgumentError as error:
+            if not self.made_up:
+                raise
+            wanted = " ".join(f"--input {shlex.quote(f'{name}=FILE')}" for name in self.made_up)
+            raise nw.InvalidArgumentError(f"{error}\nhint: made-up inputs may not suit it; give {wanted}") from error
+
+
+def read_inputs(graph: nw.Graph, inputs: Sequence[str], value_range: tuple[float, float] | None, seed: int) -> Feed:
     nw.check(graph).raise_if_invalid()
     given: dict[str, nw.Array] = {}
     for argument in inputs:
@@ -68,15 +84,7 @@ def fed_inputs(
         array = arrays[name]
         value = f"{array.item()}" if array.size == 1 else f"random (seed {seed}), with shape {list(array.shape)}"
         note(f"input {name!r} was not given, and is {value}")
-    try:
-        yield arrays
-    except nw.InvalidArgumentError as error:
-        if not made_up:
-            raise
-        wanted = " ".join(f"--input {shlex.quote(f'{name}=FILE')}" for name in made_up)
-        raise nw.InvalidArgumentError(
-            f"{error}\nhint: made-up inputs may not suit this model; give {wanted}"
-        ) from error
+    return Feed(arrays, made_up)
 
 
 def _split(argument: str) -> tuple[str | None, Path]:

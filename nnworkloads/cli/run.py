@@ -20,7 +20,7 @@ from nnworkloads.cli.common import (
     print_table,
     threads_option,
 )
-from nnworkloads.cli.feeding import fed_inputs, input_options
+from nnworkloads.cli.feeding import input_options, read_inputs
 from nnworkloads.descriptors.findings import printable
 from nnworkloads.dispatch.placement import flattened
 from nnworkloads.formats.arrays import write_arrays
@@ -71,12 +71,13 @@ def run(
 ) -> None:
     """Run a model once, and print its outputs, where its layers ran, and the time."""
     graph = load_model(model, dims, signature)
-    with fed_inputs(graph, inputs, value_range, seed) as arrays:
-        start = perf_counter()
-        session = nw.compile(graph, **compiling)
-        session.prepare(arrays)
-        ready = perf_counter()
-        outputs = session.run(arrays)
+    feed = read_inputs(graph, inputs, value_range, seed)
+    start = perf_counter()
+    session = nw.compile(graph, **compiling)
+    session.prepare(feed.arrays)
+    ready = perf_counter()
+    with feed.running():
+        outputs = session.run(feed.arrays)
     times = {"compile_ms": (ready - start) * 1e3, "run_ms": (perf_counter() - ready) * 1e3}
     if output:
         write_arrays(output, outputs)

@@ -116,7 +116,9 @@ def test_wrong_usage(arguments, message):
     np.save("wide.npy", ramp(3))
     np.save("ints.npy", np.zeros(2, np.int32))
     np.save("pickled.npy", np.array([{}, {}]))
-    assert message in cli("run", saved(chain(2)), *arguments, status=2).stderr
+    error = cli("run", saved(chain(2)), *arguments, status=2).stderr
+    assert message in error
+    assert "made-up" not in error
 
 
 def test_an_unavailable_backend_is_a_failure():
