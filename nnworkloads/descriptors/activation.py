@@ -14,14 +14,6 @@ from nnworkloads.shapes.choice import Choice
 from nnworkloads.shapes.dtypes import NUMBERS, QUANTIZED, DataType
 from nnworkloads.shapes.tensor import Quantization, TensorInfo
 
-__all__ = [
-    "ActivationFunction",
-    "ActivationQueueDescriptor",
-    "GeluQueueDescriptor",
-    "LogSoftmaxQueueDescriptor",
-    "SoftmaxQueueDescriptor",
-]
-
 
 class ActivationFunction(Choice):
     SIGMOID = auto()

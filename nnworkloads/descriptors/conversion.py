@@ -12,17 +12,6 @@ from nnworkloads.shapes.choice import Choice
 from nnworkloads.shapes.dtypes import ARMNN_TYPES, FLOATS, NUMBERS, QUANTIZED, DataType, types
 from nnworkloads.shapes.tensor import Quantization, TensorInfo
 
-__all__ = [
-    "BitcastQueueDescriptor",
-    "CastQueueDescriptor",
-    "ConvertFp16ToFp32QueueDescriptor",
-    "ConvertFp32ToFp16QueueDescriptor",
-    "DequantizeQueueDescriptor",
-    "FakeQuantizationQueueDescriptor",
-    "QuantizeQueueDescriptor",
-    "Rounding",
-]
-
 _ARMNN_QUANTIZED = QUANTIZED & ARMNN_TYPES
 _WIDE = types("int32 int64")  # Quantised if they have a scale, as a bias does.
 _WHOLE_BYTES = (NUMBERS | {DataType.COMPLEX64}) - {DataType.QSYMM_S4}

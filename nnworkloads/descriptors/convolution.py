@@ -21,13 +21,6 @@ from nnworkloads.shapes.dims import Shape, Size, product
 from nnworkloads.shapes.dtypes import DataType
 from nnworkloads.shapes.tensor import TensorInfo, format_shape
 
-__all__ = [
-    "Convolution2dQueueDescriptor",
-    "Convolution3dQueueDescriptor",
-    "DepthwiseConvolution2dQueueDescriptor",
-    "TransposeConvolution2dQueueDescriptor",
-]
-
 _MOST_LISTED_CHANNELS = 4096
 
 

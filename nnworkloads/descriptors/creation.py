@@ -11,14 +11,6 @@ from nnworkloads.shapes.dims import Dim, Shape, Size, ceil_div, maximum, product
 from nnworkloads.shapes.dtypes import FLOATS, INTEGERS, DataType, types
 from nnworkloads.shapes.tensor import TensorInfo
 
-__all__ = [
-    "ConstantQueueDescriptor",
-    "FillQueueDescriptor",
-    "RangeQueueDescriptor",
-    "RankQueueDescriptor",
-    "ShapeQueueDescriptor",
-]
-
 _MEASURABLE = armnn_reals_and("qsymm_s8 int32")
 
 

@@ -12,8 +12,6 @@ from nnworkloads.shapes.conditions import any_of, equal
 from nnworkloads.shapes.dtypes import FLOATS, QUANTIZED, DataType
 from nnworkloads.shapes.tensor import TensorInfo
 
-__all__ = ["DetectionPostProcessQueueDescriptor"]
-
 
 @descriptor
 class DetectionPostProcessQueueDescriptor(QueueDescriptor):

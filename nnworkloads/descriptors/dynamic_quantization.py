@@ -5,8 +5,6 @@ from nnworkloads.descriptors.requirements import Requirements
 from nnworkloads.shapes.dtypes import DataType
 from nnworkloads.shapes.tensor import TensorInfo
 
-__all__ = ["DynamicQuantizeQueueDescriptor"]
-
 
 @descriptor
 class DynamicQuantizeQueueDescriptor(QueueDescriptor):

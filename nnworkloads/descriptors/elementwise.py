@@ -15,31 +15,6 @@ from nnworkloads.shapes.dims import Shape
 from nnworkloads.shapes.dtypes import FLOATS, INTEGERS, NUMBERS, QUANTIZED, DataType, types
 from nnworkloads.shapes.tensor import TensorInfo
 
-__all__ = [
-    "AbsQueueDescriptor",
-    "AdditionQueueDescriptor",
-    "BinaryOperation",
-    "ComparisonOperation",
-    "ComparisonQueueDescriptor",
-    "DivisionQueueDescriptor",
-    "ElementwiseBinaryQueueDescriptor",
-    "ElementwiseUnaryQueueDescriptor",
-    "EqualQueueDescriptor",
-    "FloorDivQueueDescriptor",
-    "FloorQueueDescriptor",
-    "GreaterQueueDescriptor",
-    "LogicalBinaryOperation",
-    "LogicalBinaryQueueDescriptor",
-    "MaximumQueueDescriptor",
-    "MinimumQueueDescriptor",
-    "MultiplicationQueueDescriptor",
-    "PreluQueueDescriptor",
-    "RsqrtQueueDescriptor",
-    "SelectQueueDescriptor",
-    "SubtractionQueueDescriptor",
-    "UnaryOperation",
-]
-
 _BOOL, _COMPLEX = types("bool"), types("complex64")
 _COMPARABLE = NUMBERS | _BOOL
 

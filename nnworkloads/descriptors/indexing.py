@@ -16,19 +16,6 @@ from nnworkloads.shapes.dims import Dim, Shape, Size
 from nnworkloads.shapes.dtypes import FLOATS, INTEGERS, QUANTIZED, Array, DataType, types
 from nnworkloads.shapes.tensor import TensorInfo
 
-__all__ = [
-    "DynamicUpdateSliceQueueDescriptor",
-    "EmbeddingLookupQueueDescriptor",
-    "GatherElementsQueueDescriptor",
-    "GatherNdQueueDescriptor",
-    "GatherQueueDescriptor",
-    "OneHotQueueDescriptor",
-    "ReverseSequenceQueueDescriptor",
-    "ScatterNdFunction",
-    "ScatterNdQueueDescriptor",
-    "TriluQueueDescriptor",
-]
-
 _INT32_INDICES = {"indices": types("int32")}
 _GATHER_LIMITS = Limits(types=armnn_reals_and("int32"), port_types=_INT32_INDICES)
 

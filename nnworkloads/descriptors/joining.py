@@ -16,16 +16,6 @@ from nnworkloads.shapes.dims import Shape
 from nnworkloads.shapes.dtypes import NUMBERS, types
 from nnworkloads.shapes.tensor import TensorInfo, format_shape
 
-__all__ = [
-    "BroadcastToQueueDescriptor",
-    "ConcatQueueDescriptor",
-    "MergerQueueDescriptor",
-    "PadQueueDescriptor",
-    "PaddingMode",
-    "StackQueueDescriptor",
-    "TileQueueDescriptor",
-]
-
 _TILED = types("float32 float16 qasymm_s8 qasymm_u8 qsymm_s8 qsymm_s16 int32")
 
 

@@ -13,8 +13,6 @@ from nnworkloads.shapes.dims import Shape, Size
 from nnworkloads.shapes.dtypes import FLOATS, QUANTIZED
 from nnworkloads.shapes.tensor import TensorInfo, format_shape
 
-__all__ = ["BatchMatMulQueueDescriptor", "FullyConnectedQueueDescriptor", "MatMulQueueDescriptor"]
-
 
 @descriptor
 class FullyConnectedQueueDescriptor(QueueDescriptor):

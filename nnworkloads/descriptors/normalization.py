@@ -13,16 +13,6 @@ from nnworkloads.shapes.conditions import any_of, equal
 from nnworkloads.shapes.dtypes import DataType
 from nnworkloads.shapes.tensor import TensorInfo
 
-__all__ = [
-    "BatchNormalizationQueueDescriptor",
-    "InstanceNormalizationQueueDescriptor",
-    "L2NormalizationQueueDescriptor",
-    "LayerNormalizationQueueDescriptor",
-    "NormalizationAlgorithmChannel",
-    "NormalizationAlgorithmMethod",
-    "NormalizationQueueDescriptor",
-]
-
 
 class NormalizationAlgorithmChannel(Choice):
     ACROSS = auto()

@@ -4,8 +4,6 @@ from enum import auto
 
 from nnworkloads.shapes.choice import Choice
 
-__all__ = ["DataLayout", "FusedActivation"]
-
 
 class DataLayout(Choice):
     NHWC = "NHWC"

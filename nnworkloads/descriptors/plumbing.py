@@ -9,20 +9,6 @@ from nnworkloads.shapes.dims import is_bare
 from nnworkloads.shapes.dtypes import DataType
 from nnworkloads.shapes.tensor import TensorInfo
 
-__all__ = [
-    "DebugQueueDescriptor",
-    "InputQueueDescriptor",
-    "MapQueueDescriptor",
-    "MemCopyQueueDescriptor",
-    "MemImportQueueDescriptor",
-    "MemSyncQueueDescriptor",
-    "MergeQueueDescriptor",
-    "OutputQueueDescriptor",
-    "PreCompiledQueueDescriptor",
-    "SwitchQueueDescriptor",
-    "UnmapQueueDescriptor",
-]
-
 
 @descriptor
 class MemCopyQueueDescriptor(QueueDescriptor):

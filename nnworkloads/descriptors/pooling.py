@@ -16,15 +16,7 @@ from nnworkloads.shapes.dims import Shape, Size, ceil_div, minimum
 from nnworkloads.shapes.dtypes import FLOATS, INTEGERS, QUANTIZED, Array, DataType
 from nnworkloads.shapes.tensor import TensorInfo
 
-__all__ = [
-    "OutputShapeRounding",
-    "PaddingMethod",
-    "Pooling2dQueueDescriptor",
-    "Pooling3dQueueDescriptor",
-    "PoolingAlgorithm",
-]
-
-REALS = FLOATS | QUANTIZED - {DataType.QSYMM_S4}
+IMAGE_TYPES = FLOATS | QUANTIZED - {DataType.QSYMM_S4}
 
 
 class PoolingAlgorithm(Choice):
@@ -92,7 +84,7 @@ class Pooling(Sliding):
 
     def rule(self, need: Requirements, x: TensorInfo) -> TensorInfo:
         self._require_parameters(need, x, least_stride=0 if self.is_global else 1)
-        need.dtype(x, REALS | INTEGERS if self.pool_type is PoolingAlgorithm.MAX else REALS)
+        need.dtype(x, IMAGE_TYPES | INTEGERS if self.pool_type is PoolingAlgorithm.MAX else IMAGE_TYPES)
         need.limit(max(self.dilations) == 1, Code.PARAMETER, "Arm NN cannot dilate it ({})", self.dilations)
         if self.is_global:
             sizes = self._require_global(need, x)

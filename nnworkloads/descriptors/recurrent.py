@@ -15,15 +15,6 @@ from nnworkloads.shapes.dims import Shape, Size, product
 from nnworkloads.shapes.dtypes import FLOATS, DataType, types
 from nnworkloads.shapes.tensor import TensorInfo
 
-__all__ = [
-    "GruQueueDescriptor",
-    "LstmActivation",
-    "LstmQueueDescriptor",
-    "QLstmQueueDescriptor",
-    "QuantizedLstmQueueDescriptor",
-    "UnidirectionalSequenceLstmQueueDescriptor",
-]
-
 GATES = ("input", "forget", "cell", "output")
 MATRICES = tuple(f"{source}_to_{gate}_weights" for source in ("input", "recurrent") for gate in GATES)
 PEEPHOLES = ("cell_to_input_weights", "cell_to_forget_weights", "cell_to_output_weights")

@@ -13,16 +13,6 @@ from nnworkloads.shapes.dims import Shape, Size
 from nnworkloads.shapes.dtypes import NUMBERS, DataType, types
 from nnworkloads.shapes.tensor import TensorInfo
 
-__all__ = [
-    "ArgMinMaxFunction",
-    "ArgMinMaxQueueDescriptor",
-    "CumSumQueueDescriptor",
-    "MeanQueueDescriptor",
-    "ReduceOperation",
-    "ReduceQueueDescriptor",
-    "TopKQueueDescriptor",
-]
-
 _BOOL = types("bool")
 _ORDERED = NUMBERS | _BOOL
 

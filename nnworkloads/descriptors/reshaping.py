@@ -15,19 +15,6 @@ from nnworkloads.shapes.dims import Shape, Size, product
 from nnworkloads.shapes.dtypes import INTEGERS, types
 from nnworkloads.shapes.tensor import Quantization, TensorInfo, format_shape
 
-__all__ = [
-    "BatchToSpaceNdQueueDescriptor",
-    "ChannelShuffleQueueDescriptor",
-    "DepthToSpaceMode",
-    "DepthToSpaceQueueDescriptor",
-    "PermuteQueueDescriptor",
-    "ReshapeQueueDescriptor",
-    "ReverseV2QueueDescriptor",
-    "SpaceToBatchNdQueueDescriptor",
-    "SpaceToDepthQueueDescriptor",
-    "TransposeQueueDescriptor",
-]
-
 
 @descriptor
 class ReshapeQueueDescriptor(QueueDescriptor):

@@ -9,7 +9,7 @@ from nnworkloads.descriptors.findings import Code
 from nnworkloads.descriptors.limits import Limits
 from nnworkloads.descriptors.numeric import ARMNN_REALS
 from nnworkloads.descriptors.options import DataLayout
-from nnworkloads.descriptors.pooling import REALS
+from nnworkloads.descriptors.pooling import IMAGE_TYPES
 from nnworkloads.descriptors.requirements import Requirements
 from nnworkloads.descriptors.windows import arranged, channels, require_layout, spatial
 from nnworkloads.shapes.choice import Choice
@@ -17,9 +17,7 @@ from nnworkloads.shapes.dims import Size
 from nnworkloads.shapes.dtypes import Array, types
 from nnworkloads.shapes.tensor import TensorInfo
 
-__all__ = ["CoordinateMode", "NearestRounding", "ResizeMethod", "ResizeQueueDescriptor"]
-
-_INTERPOLATED = REALS | types("int8 uint8 int16")
+_INTERPOLATED = IMAGE_TYPES | types("int8 uint8 int16")
 
 
 class ResizeMethod(Choice):

@@ -14,8 +14,6 @@ from nnworkloads.shapes.dims import Size
 from nnworkloads.shapes.dtypes import FLOATS
 from nnworkloads.shapes.tensor import TensorInfo
 
-__all__ = ["GridPadding", "GridSampleQueueDescriptor", "ResampleQueueDescriptor", "SamplingFilter"]
-
 
 class SamplingFilter(Choice):
     NEAREST = auto()

@@ -7,8 +7,6 @@ from nnworkloads.shapes.dims import Shape
 from nnworkloads.shapes.dtypes import DataType
 from nnworkloads.shapes.tensor import TensorInfo
 
-__all__ = ["Rfft2dQueueDescriptor"]
-
 
 @descriptor
 class Rfft2dQueueDescriptor(QueueDescriptor):

@@ -14,14 +14,6 @@ from nnworkloads.shapes.dims import Dim, Shape, Size, ceil_div, maximum, minimum
 from nnworkloads.shapes.dtypes import INTEGERS, QUANTIZED
 from nnworkloads.shapes.tensor import TensorInfo
 
-__all__ = [
-    "DynamicSliceQueueDescriptor",
-    "SliceQueueDescriptor",
-    "SplitterQueueDescriptor",
-    "StridedSliceQueueDescriptor",
-    "UnstackQueueDescriptor",
-]
-
 _FAR = 2**31 - 1  # Exporters write this, or more, for "as far as it goes".
 _MOST_OUTPUTS = 2**16
 

@@ -7,8 +7,6 @@ from nnworkloads.descriptors.findings import Code, printable
 from nnworkloads.descriptors.requirements import Requirements
 from nnworkloads.shapes.tensor import TensorInfo
 
-__all__ = ["StandInQueueDescriptor"]
-
 
 @descriptor
 class StandInQueueDescriptor(QueueDescriptor):

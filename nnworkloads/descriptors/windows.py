@@ -13,8 +13,6 @@ from nnworkloads.shapes.choice import Choice
 from nnworkloads.shapes.dims import Shape, Size, ceil_div, maximum
 from nnworkloads.shapes.tensor import TensorInfo
 
-__all__ = ["Padding", "Window"]
-
 # For each spatial axis: its name, the suffix of its stride and dilation, and the suffixes of its two pads.
 _AXES = (("depth", "z", "front", "back"), ("height", "y", "top", "bottom"), ("width", "x", "left", "right"))
 _UINT32_MAX = 2**32 - 1

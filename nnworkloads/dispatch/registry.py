@@ -90,6 +90,7 @@ def _status(id: str) -> BackendStatus:
 def backends() -> list[BackendStatus]:
     """Every installed backend, with the reason for each that is unavailable."""
     with _lock:
+        _entry_points.cache_clear()
         return [_status(id) for id in _entry_points("backends")]
 
 
@@ -97,9 +98,11 @@ def engines_of(name: str) -> list[str]:
     """The full ids that a role or an id stands for, in order of preference. Letter case does not matter."""
     if ":" in name:
         return [name]
-    ids = _entry_points("backends")
-    if found := [id for id in ids if name.lower() in (id.lower(), id.partition(".")[0].lower())]:
-        return found
+    for _ in range(2):  # Its package may have been installed since the last look, as in a notebook.
+        ids = _entry_points("backends")
+        if found := [id for id in ids if name.lower() in (id.lower(), id.partition(".")[0].lower())]:
+            return found
+        _entry_points.cache_clear()
     known = dict.fromkeys([*(id.partition(".")[0] for id in ids), *ids])
     raise InvalidArgumentError(f"there is no backend {name!r}; {suggest(name, known)}")
 

@@ -5,12 +5,33 @@ import sys
 
 import pytest
 
+import nnworkloads as nw
+
 NNWORKLOADS = [sys.executable, "-m", "nnworkloads"]
 
 
 def run(*command, path):
     environment = {**os.environ, "PYTHONPATH": str(path)}
     return subprocess.run(list(map(str, command)), env=environment, cwd=path, capture_output=True, text=True)
+
+
+def install(folder, sources):
+    """A package with a backend for each name, from the source of its module."""
+    (metadata := folder / "vendor-1.dist-info").mkdir()
+    (metadata / "METADATA").write_text("Name: vendor\nVersion: 1\n")
+    entries = "".join(f"{name} = vendor_{name}:Backend\n" for name in sources)
+    (metadata / "entry_points.txt").write_text(f"[nnworkloads.backends]\n{entries}")
+    for name, source in sources.items():
+        (folder / f"vendor_{name}.py").write_text(f"import nnworkloads as nw\n{source}")
+
+
+def test_a_plug_in_that_is_installed_later_is_found(tmp_path):
+    nw.get_backend("CpuRef")
+    install(tmp_path, {"Late": "class Backend(nw.Backend): ..."})
+    with pytest.MonkeyPatch.context() as patch:
+        patch.syspath_prepend(tmp_path)
+        assert nw.get_backend("Late").id == "Late"
+    assert "Late" not in [status.id for status in nw.backends()]
 
 
 def test_broken_plug_ins_are_listed_and_harm_nothing(tmp_path):
@@ -21,12 +42,7 @@ def test_broken_plug_ins_are_listed_and_harm_nothing(tmp_path):
         "Old": "class Backend(nw.Backend): api_version = 0",
         "Absent": "class Backend(nw.Backend):\n def start(self): raise nw.BackendError('plug it in')",
     }
-    (metadata := tmp_path / "broken-1.dist-info").mkdir()
-    (metadata / "METADATA").write_text("Name: broken\nVersion: 1\n")
-    entries = "".join(f"{name} = broken_{name}:Backend\n" for name in sources)
-    (metadata / "entry_points.txt").write_text(f"[nnworkloads.backends]\n{entries}")
-    for name, source in sources.items():
-        (tmp_path / f"broken_{name}.py").write_text(f"import nnworkloads as nw\n{source}")
+    install(tmp_path, sources)
 
     listed = {entry["id"]: entry for entry in json.loads(run(*NNWORKLOADS, "backends", "--json", path=tmp_path).stdout)}
 

@@ -145,10 +145,8 @@ def _output(
     to_hidden = Multiplier.of(np.float32(2**-30 / hidden_scale))
     if not op.projection_enabled:
         return lambda product: _held(to_hidden.times(product) + zero_point, 8)
-    factor, clip = (
-        _factor(ports["projection_weights"].scale, hidden_scale, state.scale),
-        _clip_steps(op.clips[1], state),
-    )
+    factor = _factor(ports["projection_weights"].scale, hidden_scale, state.scale)
+    clip = _clip_steps(op.clips[1], state)
     project = _product(arrays["projection_weights"], arrays.get("projection_bias", 0), factor.times)
 
     def run(product: nw.Array) -> nw.Array:

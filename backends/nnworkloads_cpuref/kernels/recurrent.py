@@ -79,9 +79,9 @@ def _real_step(op: _RealLstm, ports: Ports, arrays: Arrays) -> Step:
         admit = 1 - forget if op.cifg_enabled else _sigmoid(gate("input", sums, cell))
         cell = _clipped(forget * cell + admit * activate(gate("cell", sums, cell)), cell_clip)
         hidden = _sigmoid(gate("output", sums, cell)) * activate(cell)
-        return _clipped(
-            project(hidden) + vectors.get("projection_bias", 0), projection_clip
-        ) if project else hidden, cell
+        if project:
+            hidden = _clipped(project(hidden) + vectors.get("projection_bias", 0), projection_clip)
+        return hidden, cell
 
     return step
 

@@ -154,7 +154,8 @@ def _dynamic_lstm(
         return move_axis(node, binary(node, "mul", binary(node, "sub", stored, middle), step), 1, 2)
 
     w, r = weights(w, w_scale, w_zero), weights(r, r_scale, r_zero)
-    return lstm(node, dequantize(node, *dynamic_quantize(node, x)), w, r, bias, lengths, hidden, cell, peepholes)
+    stored, step, zero = dynamic_quantize(node, x)
+    return lstm(node, dequantize(node, stored, step, zero), w, r, bias, lengths, hidden, cell, peepholes)
 
 
 def biased(node: Node, x: Tensor, bias: Tensor | None) -> Tensor:
