@@ -4,7 +4,9 @@ A walk over the outer levels of the wire format puts a short token in the place 
 understand goes to protobuf as it is, so protobuf alone decides what is damaged.
 """
 
+import mmap
 import os
+import sys
 from io import BufferedIOBase
 from typing import TypeAlias
 
@@ -14,7 +16,6 @@ from nnworkloads.shapes.dtypes import Array
 
 LARGE = 1 << 16  # In bytes.
 TOKEN_BYTES = 16
-_ALIGNMENT = 64
 _FORM, _VARINT, _SIZED = 0b1000_0111, 0, 2  # The bits of a tag that say whether it goes on, and what follows it.
 
 # By field number, the ways to raw data: ModelProto.graph, and then initializer, or node, attribute and t.
@@ -28,16 +29,14 @@ def split_weights(file: BufferedIOBase, size: int) -> tuple[bytes, dict[bytes, A
 
     They are read and not mapped, so that nothing that happens to the file later can change them.
     """
-    walk = _Walk(file, size)
+    walk = _Walk(file)
     return walk.message(size, _MODEL), walk.weights
 
 
 class _Walk:
-    def __init__(self, file: BufferedIOBase, size: int) -> None:
+    def __init__(self, file: BufferedIOBase) -> None:
         self.weights: dict[bytes, Array] = {}
         self._file = file
-        # In one block, they get huge pages. Touching small ones would take several times as long as the reading.
-        self._room = np.empty(size + size // LARGE * _ALIGNMENT, np.uint8)
 
     def message(self, left: int, route: _Route) -> bytes:
         pieces, read = [], self._file.read
@@ -66,13 +65,22 @@ class _Walk:
         return b"".join([*pieces, read(left)])
 
     def _token(self, size: int) -> bytes:
-        start = -self._room.ctypes.data % _ALIGNMENT
-        place, self._room = self._room[start : start + size], self._room[start + size :]
+        place = _memory(size)
         place = place[: self._file.readinto(place.data)]
         place.flags.writeable = False
         token = os.urandom(TOKEN_BYTES)  # No file can imitate it.
         self.weights[token] = place
         return token
+
+
+def _memory(size: int) -> Array:
+    """Pages that are asked for at once cost less than a fault for each.
+
+    NumPy would ask for huge pages. Recycled ones are faster still, but in a virtual machine the first are far slower.
+    """
+    if sys.platform == "linux":
+        return np.frombuffer(mmap.mmap(-1, size, mmap.MAP_PRIVATE | mmap.MAP_POPULATE), np.uint8)
+    return np.empty(size, np.uint8)
 
 
 def _varint(number: int) -> bytes:
