@@ -1,5 +1,6 @@
 """The structures of include/nnworkloads_backend.h, and a graph described in them."""
 
+import math
 from collections.abc import Iterator, Sequence
 from ctypes import (
     CFUNCTYPE,
@@ -135,5 +136,5 @@ def _parameters(layer: nw.Layer) -> Iterator[Parameter]:
             yield Parameter(_text(name), _text(value))
         elif isinstance(value, int | float | tuple):
             numbers = np.array(value, object).ravel().tolist()
-            whole = [int(max(-(2**63), min(number, 2**63 - 1))) if number == number else 0 for number in numbers]
+            whole = [0 if math.isnan(number) else int(max(-(2**63), min(number, 2**63 - 1))) for number in numbers]
             yield Parameter(_text(name), None, *_counted(c_int64, whole), _counted(c_double, numbers)[1])

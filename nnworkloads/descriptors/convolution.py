@@ -211,10 +211,8 @@ class TransposeConvolution2dQueueDescriptor(Convolution):
             message = "output_shape has {actual} entries, and needs 4, or 2 for height and width"
             need.abandon(Code.PARAMETER_LENGTH, message, actual=len(self.output_shape))
         if stated and len(self.output_shape) == 4:
-            message, shown = (
-                "output_shape {} has {} {actual}, and must have {expected}",
-                format_shape(self.output_shape),
-            )
+            message = "output_shape {} has {} {actual}, and must have {expected}"
+            shown = format_shape(self.output_shape)
             need.equal(self.output_shape[0], x.shape[0], Code.OUTPUT_SHAPE, message, shown, "batch size")
             depth = channels(self.output_shape, layout)
             need.equal(depth, weights.shape[0], Code.OUTPUT_SHAPE, message, shown, "channel count")

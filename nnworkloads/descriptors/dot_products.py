@@ -7,13 +7,12 @@ import numpy as np
 from nnworkloads.descriptors.findings import Code, Severity
 from nnworkloads.descriptors.requirements import Requirements
 from nnworkloads.shapes.dims import Shape, Size, product
-from nnworkloads.shapes.dtypes import FLOATS, INTEGERS, QUANTIZED, Array, DataType, types
+from nnworkloads.shapes.dtypes import FLOATS, INTEGERS, QUANTIZED, QUANTIZED_BYTES, Array, DataType, types
 from nnworkloads.shapes.tensor import TensorInfo
 
-_BYTES = types("qasymm_u8 qasymm_s8 qsymm_s8")
 _PLAIN_BYTES = types("int8 uint8")
-_ACTIVATIONS = _BYTES | {DataType.QSYMM_S16}
-_HYBRID_WEIGHTS = _BYTES | {DataType.QSYMM_S4}
+_ACTIVATIONS = QUANTIZED_BYTES | {DataType.QSYMM_S16}
+_HYBRID_WEIGHTS = QUANTIZED_BYTES | {DataType.QSYMM_S4}
 _INPUTS = FLOATS | _ACTIVATIONS | INTEGERS
 _BIASES = {DataType.BFLOAT16: types("bfloat16 float32"), DataType.QSYMM_S16: types("int32 int64")}
 _INT32 = types("int32")
@@ -66,11 +65,11 @@ def require_bias_flag(need: Requirements, enabled: bool | None, bias: TensorInfo
 
 def limit_weights(need: Requirements, x: TensorInfo, weights: TensorInfo) -> None:
     """What Arm NN asks of the weights of a convolution or a fully connected layer."""
-    need.dtype(weights, _BYTES if x.dtype in _BYTES else (x.dtype,), severity=Severity.LIMIT)
+    need.dtype(weights, QUANTIZED_BYTES if x.dtype in QUANTIZED_BYTES else (x.dtype,), severity=Severity.LIMIT)
     quantization = weights.quantization
     if quantization is None or quantization.axis is None:
         return
-    fits = x.dtype in _BYTES and weights.dtype is DataType.QSYMM_S8 and not any(quantization.zero_points)
+    fits = x.dtype in QUANTIZED_BYTES and weights.dtype is DataType.QSYMM_S8 and not any(quantization.zero_points)
     message = "Arm NN takes scales per axis only on qsymm_s8 weights with no zero point, for an 8-bit input"
     need.limit(fits, Code.PER_AXIS, message, tensor=weights)
     for bias in need.inputs[2:]:
@@ -82,7 +81,7 @@ def _require_weight_type(need: Requirements, x: TensorInfo, weights: TensorInfo)
     if x.dtype in QUANTIZED:
         allowed = QUANTIZED if x.dtype is DataType.QSYMM_S16 else _HYBRID_WEIGHTS | _PLAIN_BYTES
     elif x.dtype in _PLAIN_BYTES:
-        allowed = _PLAIN_BYTES | _BYTES
+        allowed = _PLAIN_BYTES | QUANTIZED_BYTES
     else:
         allowed = _HYBRID_WEIGHTS | {x.dtype} if x.dtype is DataType.FLOAT32 else frozenset([x.dtype])
     if weights.dtype not in allowed:
@@ -94,7 +93,7 @@ def _require_weight_type(need: Requirements, x: TensorInfo, weights: TensorInfo)
 
 
 def _require_bias(need: Requirements, x: TensorInfo, weights: TensorInfo, bias: TensorInfo, count: Size) -> None:
-    is_byte = x.dtype in _BYTES or x.dtype in _PLAIN_BYTES
+    is_byte = x.dtype in QUANTIZED_BYTES or x.dtype in _PLAIN_BYTES
     if need.dtype(bias, _INT32 if is_byte else _BIASES.get(x.dtype, (x.dtype,))) and x.dtype in _BIASES:
         need.dtype(bias, (DataType.INT32, DataType.FLOAT32), severity=Severity.LIMIT)
     message = "it has {actual} elements, and needs one for each of the {expected} output channels"

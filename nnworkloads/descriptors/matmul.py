@@ -138,10 +138,8 @@ class BatchMatMulQueueDescriptor(QueueDescriptor):
         if adjoint:
             need.that(not transpose, Code.PARAMETER, "transpose_{0} and adjoint_{0} exclude each other", port)
             need.dtype(tensor, FLOATS | QUANTIZED)
-            message, hint = (
-                "adjoint_{} needs square matrices, not {actual} x {expected}",
-                f"TFLite's is transpose_{port}",
-            )
+            message = "adjoint_{} needs square matrices, not {actual} x {expected}"
+            hint = f"TFLite's is transpose_{port}"
             need.equal(shape[-2], shape[-1], Code.SHAPE_MISMATCH, message, port, tensor=tensor, hint=hint)
         return shape
 

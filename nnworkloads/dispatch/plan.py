@@ -14,7 +14,7 @@ from nnworkloads.dispatch.folding import fold_constants
 from nnworkloads.dispatch.partition import partition
 from nnworkloads.dispatch.parts import Part, compile_part, reasons_to_decline, remark_on
 from nnworkloads.dispatch.placement import Placement
-from nnworkloads.dispatch.program import Step, link
+from nnworkloads.dispatch.program import Step, link_run
 from nnworkloads.dispatch.registry import Candidate
 from nnworkloads.errors import BackendError, Error, UnsupportedError
 from nnworkloads.graph.control_flow import Nesting
@@ -88,7 +88,7 @@ class Router:
                 break
             failure = BackendError
         steps = [Step(part.run, part.graph.inputs, part.graph.outputs) for part in parts]
-        run = link([*graph.inputs, *(state.tensor for state in graph.state)], graph.results, steps)
+        run = link_run(graph, steps)
         declined = {layer: {**self._declined[layer], **avoided.get(layer, {})} for layer in graph.layers}
         return Plan(graph, tuple(parts), partial(_placement, self.model, owners, declined), options, run)
 

@@ -9,7 +9,7 @@ from attrs import frozen
 
 from nnworkloads.dispatch.backend import Executable
 from nnworkloads.dispatch.parts import Part, compile_part
-from nnworkloads.dispatch.program import Step, link
+from nnworkloads.dispatch.program import Step, link_run
 from nnworkloads.dispatch.session import Session
 from nnworkloads.shapes.dtypes import Array
 
@@ -55,9 +55,8 @@ def profile(session: Session, inputs: Mapping[str, Array], runs: int, *, per_lay
         parts = [compile_part(backend, graph, plan.options) for backend, graph in alone]
     timings = [Timing(_label(part), part.backend.id, len(part.graph.layers), [], []) for part in parts]
     steps = [Step(_timed(p.run, timing), p.graph.inputs, p.graph.outputs) for p, timing in zip(parts, timings)]
-    graph = plan.graph
-    run = link([*graph.inputs, *(state.tensor for state in graph.state)], graph.results, steps)
-    arrays = [*session.arrays(inputs), *(state.initial.copy() for state in graph.state)]
+    run = link_run(plan.graph, steps)
+    arrays = [*session.arrays(inputs), *(state.initial.copy() for state in plan.graph.state)]
     latencies(lambda: run(*arrays), 0, runs)
     for timing in timings:
         del timing.starts[0], timing.durations[0]

@@ -48,6 +48,11 @@ def link(inputs: Sequence[Tensor], outputs: Sequence[Tensor], steps: Sequence[St
     return run
 
 
+def link_run(graph: Graph, steps: Sequence[Step]) -> Callable[..., Sequence[Array]]:
+    """One run of a model: from its inputs and its state, to its outputs and its next state."""
+    return link([*graph.inputs, *(state.tensor for state in graph.state)], graph.results, steps)
+
+
 def in_steps(
     graph: Graph, compile_part: Callable[[Graph], Callable[..., Sequence[Array]]]
 ) -> Callable[..., Sequence[Array]]:

@@ -81,7 +81,8 @@ class Session:
         self._state: Sequence[Array] = ()
         self.reset()
         if all(tensor.info.is_static for tensor in graph.inputs):
-            self.plan  # noqa: B018 - what cannot be compiled should fail here, not in the first run
+            # What cannot be compiled should fail here, not in the first run.
+            self._plan_for(tuple(tensor.info.static_shape for tensor in graph.inputs))
 
     def run(self, inputs: Any = ()) -> dict[str, Array]:
         """The outputs by name, in the model's order. `inputs` is a mapping, a list in order, or the only array."""

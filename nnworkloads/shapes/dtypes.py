@@ -75,6 +75,7 @@ def types(names: str) -> frozenset[DataType]:
 FLOATS = types("float16 float32 bfloat16 float64")
 INTEGERS = types("int8 int16 int32 int64 uint8 uint16 uint32 uint64")
 QUANTIZED = frozenset(_STORAGE)
+QUANTIZED_BYTES = types("qasymm_u8 qasymm_s8 qsymm_s8")
 SYMMETRIC = types("qsymm_s4 qsymm_s8 qsymm_s16")
 NUMBERS = FLOATS | INTEGERS | QUANTIZED
 ARMNN_TYPES = types("float16 float32 bfloat16 qasymm_u8 qasymm_s8 qsymm_s8 qsymm_s16 int32 int64 bool")

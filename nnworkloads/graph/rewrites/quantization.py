@@ -8,12 +8,11 @@ from nnworkloads.descriptors import catalog as d
 from nnworkloads.graph.graph import Layer, Tensor
 from nnworkloads.graph.rewrites.patterns import DOT_PRODUCTS, MOVERS, Binary, Dequantized, is_float32, only_moves
 from nnworkloads.graph.rewrites.sweep import Result, Rules, Sweep
-from nnworkloads.shapes.dtypes import Array, types
+from nnworkloads.shapes.dtypes import QUANTIZED_BYTES, Array
 from nnworkloads.shapes.tensor import Quantization, TensorInfo
 
 RULES = Rules()
 
-_BYTES = types("qasymm_u8 qasymm_s8 qsymm_s8")
 _ARITHMETIC = {"add": np.add, "sub": np.subtract, "mul": np.multiply}
 _MOST_BIAS_ERROR = 2**-10  # In steps of the output.
 _NEAR_TIE, _MOST_TIES = 1e-4, 1e-3
@@ -25,7 +24,7 @@ def rounds_as_onnx(layer: Layer) -> bool:
 
 
 def _is_bytes(info: TensorInfo) -> bool:
-    return info.dtype in _BYTES and not info.is_per_axis
+    return info.dtype in QUANTIZED_BYTES and not info.is_per_axis
 
 
 def _stored(graph: Sweep, x: Tensor) -> Tensor | None:
@@ -70,7 +69,7 @@ def _dot_product(graph: Sweep, layer: Layer, y: TensorInfo) -> Tensor | None:
     if x is None or x.info.dtype.numpy != y.dtype.numpy or not isinstance(weights, Dequantized):
         return None
     stored, scales, axis = weights.stored, weights.stored.quantization, op.weight_order[0]
-    if stored.dtype not in _BYTES or scales is None or scales.axis not in (None, axis):
+    if stored.dtype not in QUANTIZED_BYTES or scales is None or scales.axis not in (None, axis):
         return None
     if (offsets := bias[0].info.value if bias else np.zeros(1)) is None:
         return None
