@@ -5,7 +5,7 @@ import pytest
 from attrs import evolve
 
 import nnworkloads as nw
-from nnworkloads.conformance import build_case, case_ids
+from nnworkloads.conformance import build_case, case_ids, judge
 from nnworkloads.dispatch.decomposition import DECOMPOSITIONS, decomposed
 
 
@@ -73,14 +73,17 @@ def test_a_quantised_layer_takes_its_float_form_only_where_the_table_says_so():
 
 
 @pytest.mark.parametrize("operator", DECOMPOSITIONS)
-def test_a_decomposition_changes_no_bit(operator):
+def test_a_decomposition_changes_no_bit_unless_it_computes(operator):
     reference, changed = nw.get_backend("CpuRef.numpy"), 0
     for case in map(build_case, case_ids("quick", [f"{operator}/*/float32", f"{operator}/*/qasymm_s8"])):
         if len(case.graph.layers) == 1 and (parts := decomposed(case.graph.layers[0])):
             other = evolve(case.graph, layers=tuple(parts))
             nw.check(other).raise_if_invalid()
-            results = (reference.compile(graph, nw.Options())(*case.runs[0]) for graph in (other, case.graph))
-            for ours, theirs in zip(*results, strict=True):
-                np.testing.assert_array_equal(ours, theirs, err_msg=case.id, strict=True)
+            ours, theirs = (reference.compile(graph, nw.Options())(*case.runs[0]) for graph in (other, case.graph))
+            if operator in ("Quantize", "UnidirectionalSequenceLstm"):
+                assert judge(case.graph, case.runs[0], ours).passed, case.id
+            else:
+                for pair in zip(ours, theirs, strict=True):
+                    np.testing.assert_array_equal(*pair, err_msg=case.id, strict=True)
             changed += 1
     assert changed

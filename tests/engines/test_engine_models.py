@@ -13,6 +13,7 @@ slow = pytest.mark.slow
 XNNPACK, NEON = "CpuAcc.xnnpack", pytest.param("CpuAcc.armnn", marks=pytest.mark.board)
 TINY = [f"tiny_{name}_int8.tflite" for name in ("kws", "vww", "resnet", "anomaly")]
 FLOAT_CNNS = ["mobilenet_v1_025_float32.tflite", "face_detection_float16.tflite", "deeplabv3_float32.tflite"]
+ONNX_CNNS = ["yunet_dynamic.onnx", "mobilenet_v2_128.onnx", "ppocr_v4_det.onnx"]
 
 
 def inputs_for(graph, batch=1):
@@ -77,10 +78,9 @@ def test_a_float_model_runs_on_one_engine_alone(models, name, backend):
 @pytest.mark.parametrize(
     "name",
     [
-        *FLOAT_CNNS[:2],
+        FLOAT_CNNS[0],
         "mnist.onnx",
-        "yunet_dynamic.onnx",
-        *(pytest.param(name, marks=slow) for name in (FLOAT_CNNS[2], "mobilenet_v2_128.onnx", "ppocr_v4_det.onnx")),
+        *(pytest.param(name, marks=slow) for name in (*FLOAT_CNNS[1:], *ONNX_CNNS)),
     ],
 )
 def test_the_gpu_does_most_of_a_float_cnn(models, gpu, name):

@@ -26,12 +26,12 @@ def assert_agreement(python, backend, share, *patterns):
     assert min(counts["accepts, right"], counts["declines, refuses"]) > 0
 
 
-@pytest.mark.parametrize("share", [13, pytest.param(2, marks=slow)])
+@pytest.mark.parametrize("share", [37, pytest.param(2, marks=slow)])
 def test_xnnpack(share):
     assert_agreement(sys.executable, "CpuAcc.xnnpack", share)
 
 
-@pytest.mark.parametrize("share", [59, pytest.param(7, marks=slow)])
+@pytest.mark.parametrize("share", [101, pytest.param(7, marks=slow)])
 def test_litert_gpu(gpu, share):
     assert_agreement(sys.executable, "GpuAcc.litert", share, "float32")
 

@@ -7,8 +7,10 @@ depends on no other decision. It is recorded as a number for which smaller is si
 import math
 from bisect import bisect
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from hashlib import blake2b, shake_128
 from itertools import accumulate
+from struct import unpack_from
 from typing import TypeVar
 
 import numpy as np
@@ -116,8 +118,13 @@ class Draw:
         return choice
 
     def _fraction(self, label: str) -> float:
-        digest = blake2b((self._block + label).encode()).digest()
-        # Ranking one hash byte pair for each case of the block shuffles the strata; another byte places this case.
-        order = sorted(range(_STRATA), key=lambda position: digest[2 * position : 2 * position + 2])
-        within = digest[32 + 2 * self._position] * 256 + digest[33 + 2 * self._position]
-        return (order[self._position] + within / 65536) / _STRATA
+        return _fractions(self._block + label)[self._position]
+
+
+@lru_cache(1024)
+def _fractions(decision: str) -> list[float]:
+    """One for each case of a block. Ranking a pair of hash bytes shuffles the strata; another pair places the case."""
+    digest = blake2b(decision.encode()).digest()
+    order = sorted(range(_STRATA), key=lambda position: digest[2 * position : 2 * position + 2])
+    places = unpack_from(f">{_STRATA}H", digest, 32)
+    return [(stratum + place / 65536) / _STRATA for stratum, place in zip(order, places)]
