@@ -1,5 +1,6 @@
 """Builds a graph layer by layer, inferring each output as it goes."""
 
+import math
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from copy import copy
@@ -16,6 +17,7 @@ from nnworkloads.descriptors.requirements import CannotInfer, Requirements
 from nnworkloads.errors import InvalidArgumentError, WrongTypeError
 from nnworkloads.graph.graph import Graph, Layer, State, Tensor
 from nnworkloads.graph.shape_arithmetic import MOST_ELEMENTS, evaluate
+from nnworkloads.shapes.algebra.expressions import enforce_digits
 from nnworkloads.shapes.binding import DimRanges, dims_of, has_bare_dims, identify, narrow
 from nnworkloads.shapes.caps import CAPS
 from nnworkloads.shapes.dims import Size
@@ -245,6 +247,7 @@ def _question(op: QueueDescriptor, inputs: Sequence[Tensor], declared: Infos | N
 
 def _variable(info: TensorInfo) -> TensorInfo:
     CAPS.enforce("rank", len(info.shape), "a tensor")
+    enforce_digits(math.prod([size for size in info.shape if type(size) is int and size]))
     return info if info.value is None else info.with_value(None)
 
 

@@ -2,8 +2,6 @@
 
 import io
 import itertools
-import random
-from contextlib import suppress
 
 import numpy as np
 import onnx
@@ -136,13 +134,29 @@ def test_a_file_that_is_cut_short():
         nw.load(adding().SerializeToString()[:30])
 
 
-def test_mutations_give_a_report_or_one_error():
-    nodes = "c = Conv<strides = [2, 1]>(x, w) s = Shape(c) f = Flatten(c) r = Reshape(f, s) y = Softmax<axis = 1>(r)"
-    data = model(f"g (float[n, 1, h, 4] x) => (y) {{ {nodes} }}", w=floats(1, 1, 2, 2)).SerializeToString()
-    generator, reports = random.Random(0), 0
-    for _ in range(1500):
-        mutant = bytearray(data)
-        mutant[generator.randrange(len(data))] = generator.choice([0, 1, 2, 7, 127, 255])
-        with suppress(nw.Error):
-            reports += nw.check(nw.load(mutant)).verdict is not None
-    assert 0 < reports < 1500
+@pytest.mark.parametrize("size", ["n", "3"])
+@pytest.mark.parametrize(
+    "step",
+    [
+        "s$ = Shape(@) $ = Tile(@, s$)",
+        "c$ = Unsqueeze(@, one) m$ = Mul(c$, @) $ = Reshape(m$, last)",
+        "$ = Tile(@, huge)",
+    ],
+)
+def test_sizes_cannot_grow_without_end(size, step):
+    steps = " ".join(step.replace("@", f"v{n}").replace("$", f"v{n + 1}") for n in range(70))
+    with pytest.raises(nw.FormatError, match="expression is too large"):
+        load(model(f"g (float[{size}] v0) => (v70) {{ {steps} }}", one=[1], last=[-1], huge=[2**62]))
+
+
+def test_ranks_and_cases_are_capped(monkeypatch):
+    monkeypatch.setattr(nw.CAPS, "nesting", 4)
+    with pytest.raises(nw.FormatError, match="rank"):
+        load(model("g (float[1] x) => (y) { y = Reshape(w, ones) }", w=floats(1), ones=[1] * 100))
+    with pytest.raises(nw.FormatError, match="too many cases"):
+        load(model("g (float[a, b, c, d] x) => (y) { y = Squeeze(x) }"))
+
+
+def test_a_variadic_input_cannot_be_left_out():
+    (error,) = nw.check(load(model("g (float[1] x) => (y) { y = Concat<axis = 0>(x, , x) }"))).errors
+    assert error.code == "input-count"

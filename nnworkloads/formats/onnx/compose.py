@@ -11,6 +11,7 @@ from nnworkloads.descriptors.base import QueueDescriptor
 from nnworkloads.descriptors.findings import Code
 from nnworkloads.formats.onnx.reading import Node
 from nnworkloads.graph.graph import Tensor
+from nnworkloads.shapes.caps import CAPS
 from nnworkloads.shapes.conditions import any_of, equal
 from nnworkloads.shapes.dims import Shape, Size, product
 from nnworkloads.shapes.dtypes import FLOATS, DataType
@@ -110,6 +111,7 @@ def reshape(node: Node, x: Tensor, shape: Sequence[Size]) -> Tensor:
     info, shape = x.info, tuple(shape)
     if shape == info.shape:
         return x
+    CAPS.enforce("rank", len(shape), "the new shape")
     if info.value is not None and product(shape) == info.size and all(type(s) is int and s > 0 for s in shape):
         return Tensor(x.name, TensorInfo(shape, info.dtype, info.quantization, value=info.value.reshape(shape)))  # type: ignore[arg-type]
     return node.add(_sized(node, d.ReshapeQueueDescriptor, target_shape=shape), x)

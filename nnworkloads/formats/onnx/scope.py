@@ -34,6 +34,7 @@ class Model:
     budget: int  # The nodes that may still be read: calls and branches can multiply those of a small file.
     functions: Mapping[tuple[str, str, str], FunctionProto] = field(factory=dict)
     is_narrowed: bool = False  # Whether the user fixed or bounded any dim.
+    forks: int = 0  # How often the rest of a graph has been read twice.
     keys: set[str] = field(factory=set)  # Those of the dims that have a size wherever they are in sight.
 
     def new_key(self, name: str) -> str:
@@ -187,6 +188,9 @@ class _Undefined(Exception):
 def _read_on(node: Node, stop: Fork | Unmeasured, rest: Body, outputs: Sequence[str]) -> Values:
     try:
         if isinstance(stop, Fork):
+            node.scope.model.forks += 1
+            if node.scope.model.forks > 2 * CAPS.nesting:
+                raise FormatError("its shapes fall into too many cases; fix its dims, or raise nw.CAPS.nesting")
             results = either(node, stop.condition, (rest, rest), is_last=True)
         else:
             results = sized_in_run(node, stop.sizes, rest)
@@ -223,6 +227,8 @@ def _apply(row: Row, node: Node, inputs: Values) -> Values:
         inputs = inputs[:-1]
     if len(inputs) < row.required or None in inputs[: row.required]:
         node.need.abandon(Code.INPUT_COUNT, "it needs its first {expected} inputs", expected=row.required)
+    if row.most is None and row.required and None in inputs:
+        node.need.abandon(Code.INPUT_COUNT, "none of its inputs may be left out")
     if row.most is not None and len(inputs) > row.most:
         node.refuse(f"an input after the first {row.most}")
     for tensor in filter(None, inputs):

@@ -14,6 +14,7 @@ from nnworkloads.shapes.algebra.intervals import Interval
 from nnworkloads.shapes.caps import CAPS
 
 _TERMS_PER_LEVEL = 16  # What a level of nesting counts for, so that the cap comes well before Python's stack ends.
+_BITS_PER_TERM = 2
 
 
 class Atom(str):
@@ -95,6 +96,12 @@ def _enforce_cap(terms: int) -> None:
     CAPS.enforce("expression_terms", terms, "a dim expression")
 
 
+def enforce_digits(number: int) -> None:
+    """Repeated squaring soon gives numbers that take hours to multiply, and that Python refuses to print."""
+    if (bits := number.bit_length()) > 64:
+        _enforce_cap(bits // _BITS_PER_TERM)
+
+
 def constant(value: int) -> Expr:
     return Expr((), value, (value, value))
 
@@ -112,6 +119,7 @@ def of_atom(atom: Atom) -> Expr:
 def operation(op: str, args: tuple[Expr, ...], interval: Interval) -> Expr:
     if intervals.is_point(interval):
         return constant(interval[0] or 0)
+    enforce_digits(args[-1].const)
     inner = [atom for arg in args for monomial, _ in arg.terms for atom in monomial]
     weight, depth = len(args) + sum(atom.weight for atom in inner), 1 + max(atom.depth for atom in inner)
     _enforce_cap(max(weight, depth * _TERMS_PER_LEVEL))
@@ -123,6 +131,11 @@ def operation(op: str, args: tuple[Expr, ...], interval: Interval) -> Expr:
 def polynomial(terms: Terms, const: int = 0) -> Expr:
     kept = sorted(term for term in terms.items() if term[0] and term[1])
     const += terms.get((), 0)
+    for monomial, coefficient in kept:
+        enforce_digits(coefficient)
+        if len(monomial) > 4:
+            _enforce_cap(len(monomial) * _TERMS_PER_LEVEL)
+    enforce_digits(const)
     interval = _sum_interval(kept, const)
     if len(kept) > 1:
         _enforce_cap(sum(atom.weight for m, _ in kept for atom in m))
@@ -205,7 +218,10 @@ def subtract(a: Expr, b: Expr) -> Expr:
 
 def multiply(a: Expr, b: Expr) -> Expr:
     if not a.terms or not b.terms:
-        return scale(a, b.const) if a.terms else scale(b, a.const)
+        result = scale(a, b.const) if a.terms else scale(b, a.const)
+        for _, coefficient in (*result.terms, ((), result.const)):
+            enforce_digits(coefficient)
+        return result
     _enforce_cap(len(a.terms) * len(b.terms))
     terms: Terms = {}
     right = b.all_terms().items()
