@@ -65,6 +65,13 @@ def test_branches_whose_shapes_agree_only_at_some_sizes():
     assert_matches_runtime(proto, *({"x": floats(rows, 6), "k": np.array([1])} for rows in (6, 2)))
 
 
+def test_positions_that_are_counted_with_non_zero_are_known_before_a_run():
+    ones = "s = Shape<end = 1>(x) o = ConstantOfShape<value = int64[1] {1}>(s)"
+    proto = sized(f"{ones} p = NonZero(o) t = Transpose(p) q = Squeeze(t, second) y = Gather(w, q)")
+    assert list(map(str, nw.check(load(proto)).conditions)) == ["n <= 6"]
+    assert_matches_runtime(proto, *feeds(0))
+
+
 def test_what_does_not_depend_on_late_sizes_is_still_proved():
     report = nw.check(load(sized("t, i = TopK(x, k) r = Transpose(t) y = MatMul(r, w)")))
     assert list(map(str, report.conditions)) == ["n == 6"]

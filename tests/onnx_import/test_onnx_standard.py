@@ -10,10 +10,13 @@ def cases():
     return collect()
 
 
-def test_node_tests_pass_with_constant_shapes(cases):
-    outcomes = {case.name: outcome(case, constants=True) for case in cases}
+@pytest.mark.parametrize(
+    "backends", [["CpuRef"], pytest.param(None, marks=pytest.mark.slow)], ids=["CpuRef", "default"]
+)
+def test_node_tests_pass_with_constant_shapes(cases, backends):
+    outcomes = {case.name: outcome(case, constants=True, backends=backends) for case in cases}
     refusals = [text for text in outcomes.values() if text != "passed"]
-    assert len(cases) - len(refusals) >= 950
+    assert len(cases) - len(refusals) >= 1200
     assert all(text.startswith("node ") for text in refusals)
 
 

@@ -52,14 +52,15 @@ def measured(node: Node, compute: Callable[[], Tensor]) -> Shape:
 
 def counts(node: Node, tensor: Tensor, role: str) -> Shape:
     """An input that lists sizes, none of which may be negative. It may be known only during a run."""
-    return node.sizes(tensor, role) if is_known(node, tensor) else measured(node, lambda: tensor)
+    return measured(node, lambda: tensor) if is_late(node, tensor) else node.sizes(tensor, role)
 
 
-def is_known(node: Node, tensor: Tensor) -> bool:
-    """Whether its elements are known before a run. One that could not be measured either counts as known."""
+def is_late(node: Node, tensor: Tensor) -> bool:
+    """Whether it is a short list of integers that only a run can tell."""
     info = tensor.info
-    is_list = info.dtype in INTEGERS and len(info.shape) < 2 and info.is_static and info.static_shape < (CAPS.rank + 1,)
-    return elements_of(tensor) is not None or not is_list or numbers_of(node.scope.draft, tensor) is not None
+    if elements_of(tensor) is not None or info.dtype not in INTEGERS or not info.is_static or info.rank > 1:
+        return False
+    return math.prod(info.static_shape) <= CAPS.rank and numbers_of(node.scope.draft, tensor) is None
 
 
 def sized_in_run(node: Node, sizes: Tensor, rest: Body) -> Values:

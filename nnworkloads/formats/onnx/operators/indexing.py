@@ -64,6 +64,9 @@ def _scatter(node: Node, x: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
 
 def _chosen(node: Node, x: Tensor) -> Tensor:
     """The flat positions of the elements that are not zero, in order."""
+    origin, _ = node.scope.draft.origins.get(x, (None, ()))
+    if isinstance(origin, d.FillQueueDescriptor) and origin.value:  # Before Range existed, exporters counted so.
+        return count_up(node, 0, x.info.size)
     flat = reshape(node, x, (x.info.size,))
     marks = cast(node, cast(node, flat, DataType.BOOL), DataType.INT32)
     (count,) = measured(node, lambda: reduce(node, "sum", marks, [0]))
@@ -78,11 +81,11 @@ def _non_zero(node: Node, x: Tensor) -> Tensor:
     positions = insert_axis(node, _chosen(node, x), 0)
     extents = binary(node, "maximum", insert_axis(node, shape_in_run(node, x), 1), 1)
     rows: list[Tensor] = []
-    for axis in reversed(range(len(shape))):
+    for axis in reversed(range(1, len(shape))):
         extent = cut(node, extents, 0, axis, 1)
         rows.insert(0, binary(node, "floor_mod", positions, extent))
         positions = binary(node, "div", positions, extent)
-    return concat(node, rows, 0)
+    return concat(node, [positions, *rows], 0)
 
 
 @reads("Compress", since=9)

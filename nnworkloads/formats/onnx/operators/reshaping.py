@@ -2,7 +2,7 @@
 
 from nnworkloads.descriptors import catalog as d
 from nnworkloads.descriptors.findings import Code
-from nnworkloads.formats.onnx.branching import case, is_known, measured
+from nnworkloads.formats.onnx.branching import case, is_late, measured
 from nnworkloads.formats.onnx.compose import (
     binary,
     cast,
@@ -43,7 +43,7 @@ def _dropout(node: Node, x: Tensor, ratio: Tensor | None = None, training: Tenso
 @reads("Reshape", since=5, keeps_scale=True)
 def _reshape(node: Node, x: Tensor, shape: Tensor) -> Tensor:
     copies = not node.flag("allowzero")
-    if not is_known(node, shape):
+    if is_late(node, shape):
         return reshape(node, x, measured(node, lambda: _resolved(node, x, shape, copies)))
     target = list(node.sizes(shape, "shape"))
     if copies and 0 in target:

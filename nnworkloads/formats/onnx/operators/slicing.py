@@ -4,7 +4,7 @@ import numpy as np
 
 from nnworkloads.descriptors import catalog as d
 from nnworkloads.descriptors.findings import Code
-from nnworkloads.formats.onnx.branching import counts, is_known, measured
+from nnworkloads.formats.onnx.branching import counts, is_late, measured
 from nnworkloads.formats.onnx.compose import (
     binary,
     cast,
@@ -34,7 +34,7 @@ def _slice(
     axes: Tensor | None = None,
     steps: Tensor | None = None,
 ) -> Tensor:
-    if starts and ends and not (is_known(node, starts) and is_known(node, ends)):
+    if starts and ends and (is_late(node, starts) or is_late(node, ends)):
         return _slice_in_run(node, x, starts, ends, axes, steps)
     firsts = node.integers("starts") if starts is None else node.sizes(starts, "starts")
     lasts = node.integers("ends") if ends is None else node.sizes(ends, "ends")
