@@ -5,6 +5,9 @@ from attrs import evolve
 
 import nnworkloads as nw
 
+# A pooling takes in a padding, and ignores its zeros. A join cancels a split, in whatever order it has the parts.
+_MERGED_WITH = {"Pooling2d": "Pad", "Concat": "Splitter"}
+
 
 def guarded(graph: nw.Graph) -> nw.Graph:
     """The same computation."""
@@ -28,8 +31,8 @@ def _must_be_parted(graph: nw.Graph, layer: nw.Layer) -> bool:
         return x is layer.inputs[1]
     if x not in graph.producers:
         return False
-    if layer.operator == "Pooling2d":  # It takes in a padding, and ignores the zeros. A copy may hide one.
-        return graph.producers[x].operator in ("Pad", "Reshape", "MemCopy")
+    if layer.operator in _MERGED_WITH:  # A copy may hide the producer.
+        return graph.producers[x].operator in (_MERGED_WITH[layer.operator], "Reshape", "MemCopy")
     return operation == "rsqrt"  # The layers of a normalisation become one, whose variance cancels.
 
 

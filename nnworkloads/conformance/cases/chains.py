@@ -83,6 +83,15 @@ def _joined(draw: Sketch) -> None:
     _activated(draw, draw.layer(nw.ConcatQueueDescriptor(axis=draw.axis(4)), *parts))
 
 
+def _rejoined(draw: Sketch) -> None:
+    """A join undoes a split only if it has the parts in their order, and along the same axis."""
+    shape, axis, count = [draw.size("size", 5) for _ in range(4)], draw.axis(4), draw.integer("parts", 2, 4)
+    shape[axis] *= count
+    draw.keeping(nw.SplitterQueueDescriptor(axis=axis, count=count), draw.tensor("x", shape, MODEST))
+    parts = [draw.outputs[index] for index in draw.permutation("order", count)]
+    draw.keeping(nw.ConcatQueueDescriptor(axis=draw.axis(4) if draw.flag("another axis", 0.2) else axis), *parts)
+
+
 def _transposed(draw: Sketch) -> None:
     x = draw.keeping(nw.TransposeQueueDescriptor(dim_mappings=draw.permutation("first", 4)), _image(draw))
     between = draw.pick("between", ("nothing", "operand", "reshape"))
@@ -152,6 +161,7 @@ _CHAINS: dict[str, tuple[frozenset[DataType], Generator]] = {
     "sigmoid+multiplication": (_USUAL, _gated),
     "branches": (_USUAL, _branches),
     "concat+activation": (_USUAL, _joined),
+    "split+concat": (_USUAL, _rejoined),
     "transpose+transpose": (_USUAL, _transposed),
     "batches+depthwise": (_USUAL, _atrous),
     "quantize+dequantize": (_QUANTIZED, _float_at_the_ends),
