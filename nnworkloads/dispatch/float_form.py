@@ -1,5 +1,6 @@
 """A quantised layer as the same operator on real numbers, for an engine that has only its float kernel."""
 
+import numpy as np
 from attrs import evolve
 
 from nnworkloads.descriptors.conversion import DequantizeQueueDescriptor, QuantizeQueueDescriptor
@@ -35,5 +36,6 @@ def float_form(layer: Layer) -> list[Layer]:
 def _real(tensor: Tensor) -> Tensor:
     info, value = tensor.info, None
     if info.value is not None and not info.is_per_axis:
-        value = ((info.value.astype("float32") - info.zero_point) * info.scale).astype("float32")
+        with np.errstate(over="ignore"):  # A huge scale gives infinity, as it would in a run.
+            value = ((info.value.astype("float32") - info.zero_point) * info.scale).astype("float32")
     return Tensor(f"{tensor.name}:real", TensorInfo(info.shape, "float32", value=value))
