@@ -19,6 +19,9 @@ def fold_constants(graph: Graph) -> Graph:
     """The static graph with such layers replaced by constants, as the reference backend defines them."""
     constants: dict[Tensor, Tensor] = {}
     kept = []
+    # Stored weights may widen eightfold. Measured against folded ones, a chain of layers could grow without end.
+    stored = (t.info.value.nbytes for layer in graph.layers for t in layer.inputs if t.info.value is not None)
+    most_bytes = max(CAPS.expanded_bytes, 8 * max(stored, default=0))
     for layer in graph.layers:
         inputs = tuple(constants.get(tensor, tensor) for tensor in layer.inputs)
         if all(map(_is_known, layer.outputs)):
@@ -27,7 +30,7 @@ def fold_constants(graph: Graph) -> Graph:
             all(tensor.info.value is not None for tensor in inputs)
             and all(tensor.info.is_static for tensor in layer.outputs)
             and not list(dims_in(tuple(layer.descriptor.parameters.values())))  # As in a survey of a dynamic model.
-            and _bytes(layer.outputs) <= max(CAPS.expanded_bytes, 8 * _bytes(inputs))
+            and _bytes(layer.outputs) <= most_bytes
             and not (reference := get_backend("CpuRef.numpy")).declines(layer := evolve(layer, inputs=inputs))
         ):
             values = list(reference.compile(Graph((), layer.outputs, (layer,)), Options())())

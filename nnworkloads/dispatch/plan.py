@@ -50,7 +50,7 @@ class Request:
 def refuse_huge_tensors(model: Graph, sizes: Mapping[str, int]) -> None:
     for tensor in (*model.inputs, *model.producers):
         if (info := tensor.info.bind(sizes)).is_static:
-            CAPS.enforce("tensor_bytes", info.nbytes, f"tensor {quoted(tensor.name)}")
+            CAPS.enforce("tensor_bytes", info.spanned_bytes, f"tensor {quoted(tensor.name)}")
 
 
 def simplified(

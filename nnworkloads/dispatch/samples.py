@@ -89,7 +89,7 @@ def random_inputs(
     for tensor, shape in zip(graph.inputs, example_shapes(graph, report, arrays, typical=typical)):
         if tensor.name not in arrays:
             info = tensor.info.with_shape(shape)
-            CAPS.enforce("tensor_bytes", info.nbytes, f"input {quoted(tensor.name)}")
+            CAPS.enforce("tensor_bytes", info.spanned_bytes, f"input {quoted(tensor.name)}")
             setting = _expected_setting(graph, tensor)
             arrays[tensor.name] = _random(generator, info) if setting is None else setting.reshape(shape).copy()
     return {tensor.name: arrays[tensor.name] for tensor in graph.inputs}

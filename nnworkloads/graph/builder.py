@@ -98,7 +98,7 @@ class GraphBuilder:
         """A tensor that keeps what `update` gives it from one run to the next. It starts as `initial`, or as zero."""
         tensor = self._tensor(name, info)
         if initial is None:
-            CAPS.enforce("tensor_bytes", info.nbytes, f"state {name!r}")
+            CAPS.enforce("tensor_bytes", info.spanned_bytes, f"state {name!r}")
             initial = np.broadcast_to(np.array(info.zero_point).astype(info.dtype.numpy), info.static_shape)
         info.with_value(initial)  # Raises if it does not fit.
         self._state[tensor] = State(tensor, tensor, initial)

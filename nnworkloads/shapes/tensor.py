@@ -165,6 +165,11 @@ class TensorInfo:
         return math.prod(self.static_shape) * self.dtype.numpy.itemsize
 
     @property
+    def spanned_bytes(self) -> int:
+        """`nbytes` without the empty axes. Caps apply to this, as NumPy and the engines multiply the others anyway."""
+        return math.prod(filter(None, self.static_shape)) * self.dtype.numpy.itemsize
+
+    @property
     def scale(self) -> float:
         """The per-tensor scale: 1 if the tensor is not quantised."""
         return (self.quantization or _UNIT).scale

@@ -157,6 +157,13 @@ def test_ranks_and_cases_are_capped(monkeypatch):
         load(model("g (float[a, b, c, d] x) => (y) { y = Squeeze(x) }"))
 
 
+def test_an_empty_tensor_cannot_hide_absurd_axes():
+    graph = load(model(f"g (float[{2**62}, 0, 4] x) => (y) {{ y = Abs(x) }}"))
+    for use in (nw.compile, nw.random_inputs):
+        with pytest.raises(nw.FormatError, match="tensor bytes"):
+            use(graph)
+
+
 def test_a_variadic_input_cannot_be_left_out():
     (error,) = nw.check(load(model("g (float[1] x) => (y) { y = Concat<axis = 0>(x, , x) }"))).errors
     assert error.code == "input-count"

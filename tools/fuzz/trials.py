@@ -80,7 +80,7 @@ def try_arrays(data: bytes) -> str:
 def _is_tedious(graph: nw.Graph, sizes: dict[str, int]) -> bool:
     """Whether it is large, but not so large that it must be refused."""
     infos = [tensor.info.bind(sizes) for tensor in (*graph.inputs, *graph.producers)]
-    largest = max((info.nbytes for info in infos if info.is_static), default=0)
+    largest = max((info.spanned_bytes for info in infos if info.is_static), default=0)
     work = sum(multiply_accumulates(layer, sizes) for layer in graph.layers)
     return largest <= nw.CAPS.tensor_bytes and (largest > _RUN_BYTES or work > _RUN_WORK)
 
