@@ -43,9 +43,9 @@ def _without_nan(layer: nw.Layer) -> list[nw.Layer]:
 
 
 def _strided_views(layer: nw.Layer) -> tuple[nw.Tensor, ...]:
-    """The parts of a join or a split are views of the whole, and some NEON kernels take any view to be contiguous.
+    """The parts of a join are views of the whole, and some NEON kernels take any view to be contiguous.
 
     A part that is also an output gets memory of its own.
     """
-    parts = {"Concat": layer.inputs, "Splitter": layer.outputs}.get(layer.operator, ())
+    parts = layer.inputs if layer.operator == "Concat" else ()
     return parts if parts and math.prod(parts[0].info.static_shape[: layer.descriptor.parameters["axis"]]) > 1 else ()

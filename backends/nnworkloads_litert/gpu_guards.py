@@ -5,8 +5,7 @@ from attrs import evolve
 
 import nnworkloads as nw
 
-# A pooling takes in a padding, and ignores its zeros. A join cancels a split, in whatever order it has the parts.
-_MERGED_WITH = {"Pooling2d": "Pad", "Concat": "Splitter"}
+_CUTS_AND_COPIES = ("Concat", "MemCopy", "Pad", "Reshape", "Slice")
 
 
 def guarded(graph: nw.Graph) -> nw.Graph:
@@ -20,6 +19,9 @@ def guarded(graph: nw.Graph) -> nw.Graph:
 
 
 def _guarded(graph: nw.Graph, layer: nw.Layer) -> list[nw.Layer]:
+    if layer.operator in _CUTS_AND_COPIES and layer.inputs[0].info == layer.outputs[0].info:
+        # The engine drops what changes nothing, and then fails if a layer reads both its ends.
+        return [evolve(_with_scalar(nw.BinaryOperation.MUL, layer.inputs[0], 1), outputs=layer.outputs)]
     if layer.operator == "Softmax":  # Its running maximum makes NaN of two minus infinities.
         return _behind(nw.BinaryOperation.MAXIMUM, float(np.finfo(np.float32).min), layer)
     return _behind(nw.BinaryOperation.MUL, 1, layer) if _must_be_parted(graph, layer) else [layer]
@@ -31,8 +33,8 @@ def _must_be_parted(graph: nw.Graph, layer: nw.Layer) -> bool:
         return x is layer.inputs[1]
     if x not in graph.producers:
         return False
-    if layer.operator in _MERGED_WITH:  # A copy may hide the producer.
-        return graph.producers[x].operator in (_MERGED_WITH[layer.operator], "Reshape", "MemCopy")
+    if layer.operator == "Pooling2d":  # It takes in a padding, and ignores the zeros. A reshape may hide one.
+        return graph.producers[x].operator in ("Pad", "Reshape")
     return operation == "rsqrt"  # The layers of a normalisation become one, whose variance cancels.
 
 

@@ -1,6 +1,7 @@
 """The suite catches faulty backends, and passes correct ones that compute differently."""
 
 import itertools
+import os
 from functools import lru_cache
 
 import pytest
@@ -59,7 +60,9 @@ def test_a_sample_gives_no_false_alarm(name):
 @pytest.mark.parametrize("name", LEGITIMATE)
 def test_no_false_alarm(name):
     backend = LEGITIMATE[name]
-    ids = (id for id in case_ids("quick", backend.patterns) if backend.may_differ_on(build_case(id)))
+    ids = list(case_ids("quick", backend.patterns))
+    step = 1 if os.environ.get("NNWORKLOADS_EVERY_CASE") == "1" else len(ids) // 700 + 1
+    ids = (id for id in ids[::step] if backend.may_differ_on(build_case(id)))
     assert false_alarms(backend, ids) == []
 
 
