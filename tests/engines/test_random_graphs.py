@@ -1,4 +1,4 @@
-"""Small random graphs whose tensors are split, joined, read twice or left unread: where engines' optimisers go wrong."""
+"""Small random graphs whose tensors are split, joined, read twice or left unread, which trips engines' optimisers."""
 
 import random
 

@@ -20,6 +20,7 @@ from nnworkloads.descriptors.indexing import (
 from nnworkloads.descriptors.joining import BroadcastToQueueDescriptor
 from nnworkloads.descriptors.reshaping import ReshapeQueueDescriptor
 from nnworkloads.errors import UnsupportedError
+from nnworkloads.formats.tflite.formulas import write_builtin
 from nnworkloads.formats.tflite.lowering import Lowering, writes
 from nnworkloads.formats.tflite.operators.moving import element, fixed, reshaped, sizes_tensor, step
 from nnworkloads.formats.tflite.reading import NotModelled, Operator, reads
@@ -187,10 +188,12 @@ def _write_scatter_nd(out: Lowering, op: ScatterNdQueueDescriptor, layer: Layer)
         _write_update(out, x, indices, updates, y)
         return
     sums = step(out, "SCATTER_ND", [indices, updates, sizes_tensor(out, y.info.shape, x)], y if only_adds else y.info)
-    if not only_adds:
-        builtin = "LOGICAL_OR" if y.info.dtype is DataType.BOOL else op.function.name
-        table = [] if y.info.dtype is DataType.BOOL else [f"{builtin.title()}Options"]
-        step(out, builtin, [x, sums], y, *table)
+    if only_adds:
+        return
+    if y.info.dtype is DataType.BOOL:
+        step(out, "LOGICAL_OR", [x, sums], y)
+    else:  # LiteRT takes narrow integers for quantised ones, and ends the process for want of a scale.
+        write_builtin(out, op.function.name, [x, sums], y, types("float32 float64 int32 int64 uint64 complex64"))
 
 
 def _write_update(out: Lowering, x: Tensor, indices: Tensor, updates: Tensor, y: Tensor) -> None:
