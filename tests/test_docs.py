@@ -1,6 +1,8 @@
 """The docs say what is true: their examples run, their links lead somewhere, and generated pages are current."""
 
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -16,9 +18,10 @@ def examples(page):
 
 
 @pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
-def test_examples_run(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    exec(compile("\n".join(examples(page)), str(page), "exec"), {"__name__": "example"})
+def test_examples_run(page, tmp_path):
+    """In a process of their own, because some register operators."""
+    process = subprocess.run([sys.executable, "-c", "\n".join(examples(page))], cwd=tmp_path, capture_output=True)
+    assert process.returncode == 0, process.stderr.decode()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -8,6 +8,7 @@ import numpy as np
 
 from nnworkloads.descriptors.activation import ActivationFunction, ActivationQueueDescriptor
 from nnworkloads.descriptors.base import QueueDescriptor
+from nnworkloads.descriptors.conversion import QuantizeQueueDescriptor, Rounding
 from nnworkloads.descriptors.joining import ConcatQueueDescriptor, PadQueueDescriptor
 from nnworkloads.descriptors.matmul import FullyConnectedQueueDescriptor
 from nnworkloads.descriptors.pooling import Pooling2dQueueDescriptor
@@ -128,6 +129,12 @@ def _concat(parts: _Parts, op: ConcatQueueDescriptor) -> None:
     elif len(inputs) > _JOINED_AT_ONCE:
         groups = [inputs[start : start + _JOINED_AT_ONCE] for start in range(0, len(inputs), _JOINED_AT_ONCE)]
         parts.add(op, [parts.joined(group, op.axis) for group in groups], y)
+
+
+def _quantize(parts: _Parts, op: QuantizeQueueDescriptor) -> None:
+    """In the engine's own rounding, which differs from ONNX's only at ties, and by a step."""
+    if op.rounding is Rounding.HALF_TO_EVEN:
+        parts.add(op.replace(rounding=Rounding.HALF_AWAY_FROM_ZERO), parts.inputs, parts.outputs[0])
 
 
 def _stack(parts: _Parts, op: Any) -> None:
@@ -271,6 +278,7 @@ DECOMPOSITIONS: dict[str, Callable[[_Parts, Any], None]] = {
     "Concat": _concat,
     "Pad": _pad,
     "Pooling2d": _max_pool,
+    "Quantize": _quantize,
     "Resize": _repeat,
     "Splitter": _split,
     "Stack": _stack,

@@ -98,3 +98,8 @@ def test_the_emulated_board_is_a_worker(run_pytest, ssh, board, tmp_path):
     run_pytest(*SUITE, "--nnw-backend=CpuAcc.armnn", "--dist=load", remote(ssh, board.python, tmp_path))
     report = merged()
     assert (report["machine"], report["backend"], report["problems"]) == ("Linux aarch64", "CpuAcc.armnn", [])
+
+
+def test_the_plug_in_costs_other_projects_nothing():
+    program = "import sys, nnworkloads.conformance.pytest_plugin; print('numpy' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "False"

@@ -1,0 +1,17 @@
+from .cases import Case as Case
+from .cases import Level as Level
+from .cases import build_case as build_case
+from .cases import case_ids as case_ids
+from .cases import extra_ids as extra_ids
+from .checking import Outcome as Outcome
+from .checking import Result as Result
+from .checking import expected_outputs as expected_outputs
+from .checking import pooled_rounding as pooled_rounding
+from .checking import run_case as run_case
+from .checking import with_pooled_bias as with_pooled_bias
+from .judging import Cause as Cause
+from .judging import Judgement as Judgement
+from .judging import judge as judge
+from .layerwise import compare_layers as compare_layers
+from .shrinking import shrink as shrink
+from .vendor import pytest_suite as pytest_suite
