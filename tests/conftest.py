@@ -19,6 +19,12 @@ PLATFORMS = {"board", "armnn"}
 THIS_PLATFORM = importlib.util.find_spec("pyarmnn") and ("board" if platform.machine() == "aarch64" else "armnn")
 
 
+def pytest_configure():
+    """Gives this process and its children a Vulkan device, in software, before any test starts the backend."""
+    if SWIFTSHADER.exists():
+        os.environ["VK_DRIVER_FILES"] = str(SWIFTSHADER)
+
+
 def pytest_ignore_collect(collection_path, config):
     """Spares the emulator from importing modules in which `-m board` would select nothing."""
     marker = config.option.markexpr
@@ -79,12 +85,10 @@ def minilm():
 
 @pytest.fixture(scope="session")
 def gpu():
-    """Gives this process and its children a Vulkan device, in software."""
+    """A Vulkan device."""
     if not SWIFTSHADER.exists():
         pytest.skip("SwiftShader is missing (apt-get install chromium-common libvulkan1)")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("VK_DRIVER_FILES", str(SWIFTSHADER))
-        yield SWIFTSHADER
+    return SWIFTSHADER
 
 
 @dataclass(frozen=True)

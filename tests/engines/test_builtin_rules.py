@@ -75,7 +75,8 @@ def test_a_quantised_layer_takes_its_float_form_only_where_the_table_says_so():
 @pytest.mark.parametrize("operator", DECOMPOSITIONS)
 def test_a_decomposition_changes_no_bit_unless_it_computes(operator):
     reference, changed = nw.get_backend("CpuRef.numpy"), 0
-    for case in map(build_case, case_ids("quick", [f"{operator}/*/float32", f"{operator}/*/qasymm_s8"])):
+    types = ["qasymm_s8"] if operator == "Quantize" else ["float32", "qasymm_s8"]  # Of the output.
+    for case in map(build_case, case_ids("quick", [f"{operator}/*/{name}" for name in types])):
         if len(case.graph.layers) == 1 and (parts := decomposed(case.graph.layers[0])):
             other = evolve(case.graph, layers=tuple(parts))
             nw.check(other).raise_if_invalid()
