@@ -24,7 +24,7 @@ def commands() -> Iterator[Row]:
 
 def conformance() -> Iterator[Row]:
     """The time for each case of `quick` on XNNPACK, on every core. No peer installs with pip, so ours meet."""
-    count, backend = len(case_ids("quick")), "CpuAcc.xnnpack"
+    count, backend = len([*case_ids("quick")]), "CpuAcc.xnnpack"
     command = partial(python, "-m", "nnworkloads", "conform", "--backend", backend)
     suite = ("--pyargs", "nnworkloads.conformance.suite", "--nnw-backend", backend, "--numprocesses", "auto")
     plugin = partial(python, "-m", "pytest", *suite)

@@ -57,7 +57,7 @@ def board() -> Iterator[Row]:
     for path, graph, inputs in _tflite(is_cnn):
         with suppress(RuntimeError):
             peer = timed(peers.armnn(path, [*inputs.values()], "CpuAcc"))
-            yield race("CNNs", path.stem, _session(graph, inputs, "CpuAcc.armnn", "CpuRef"), {"pyarmnn": peer}, 5)
+            yield race("CNNs", path.stem, _session(graph, inputs, "CpuAcc.armnn", "CpuRef"), {"pyarmnn": peer}, 15)
 
 
 def gpu() -> Iterator[Row]:
