@@ -26,7 +26,9 @@ def dot_product(s: Sample) -> Array:
         and s.op.strides == s.op.dilations == (1, 1)
         and s.op.taps(s.oracle.inputs) != (1, 1)
     ):
-        x = np.full_like(x, largest(x))
+        weights, *biases = operands  # Padding counts too: the method mixes all of a filter's taps.
+        reach = largest(x) * weights.sum((1, 2, 3)) + sum(bias.ravel() for bias in biases)
+        return np.asarray(s.growth(_depth(s)) * (reach[:, None, None] if s.op.data_layout.channels_first else reach))
     return s.growth(_depth(s)) * s.evaluate(x, *operands)
 
 

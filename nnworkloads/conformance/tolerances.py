@@ -187,7 +187,7 @@ TOLERANCES = (
         " ".join(DOT_PRODUCTS),
         "(n + 2) ε Σ|x·w|, with the bias as a term",
         "The worst case of any order of summation. A Convolution2d with a window, stride 1 and no dilation takes "
-        "max|x| for each |x|, since Winograd's method mixes neighbouring windows.",
+        "max|x| for each |x|, padding too, since Winograd's method mixes neighbouring windows.",
         bounds.dot_product,
         multiplier=bounds.product_multiplier,
         carry=bounds.through_products,

@@ -86,6 +86,10 @@ def assert_reference_passes(ids):
     assert [result for result in with_pooled_bias(results) if result.outcome != "passed"] == []
 
 
+def test_a_long_product_gets_a_finite_scale():
+    assert_reference_passes(["Reduce/prod/qasymm_s8/44"])
+
+
 def test_the_reference_passes_a_case_of_each_variant():
     variants = itertools.groupby(all_series(), lambda name: name.rpartition("/")[0])
     groups = [list(names) for _, names in variants]

@@ -66,6 +66,10 @@ def test_no_false_alarm(name):
     assert false_alarms(backend, ids) == []
 
 
+def test_winograd_is_allowed_its_error_beside_padding():
+    assert false_alarms(LEGITIMATE["Winograd's F(2x2, 3x3)"], ["Convolution2d/NHWC/float32/289"]) == []
+
+
 @pytest.mark.parametrize("scheme", [name for name in REQUANTIZATIONS if "NEON" not in name])
 def test_the_rounding_scheme_is_named(scheme):
     ids = itertools.islice(case_ids("quick", ["ElementwiseBinary/mul/qasymm_s8"]), 52)

@@ -188,7 +188,8 @@ def calibrated(draw: Draw, dtype: DataType, results: Array, dyadic: bool, least_
         zero_point, scale = high, -least / (high - low)
     else:
         zero_point, scale = low + round((high - low) * -least / (most - least)), (most - least) / (high - low)
-    return Quantization(scale_near(draw, "output scale", max(scale * margin, least_scale), dyadic), zero_point)
+    scale = min(max(scale * margin, least_scale), 2.0**100)  # A long product can pass the range of a float32 scale.
+    return Quantization(scale_near(draw, "output scale", scale, dyadic), zero_point)
 
 
 def _coarse(value: float) -> float:
