@@ -54,6 +54,24 @@ def test_image_operators_at_dynamic_sizes(opset, body):
     assert_matches_runtime(model(f"{IMAGE} {{ {body} }}", opset, **constants), *IMAGES)
 
 
+@pytest.mark.parametrize("aligns", [0, 1])
+@pytest.mark.parametrize("extents", ["h, w", "d, h, w"])
+def test_affine_grids_at_dynamic_sizes(extents, aligns):
+    rank = len(extents.split())
+    inputs = f"float[n, {rank}, {rank + 1}] theta, float[n, 1, {extents}] x"
+    proto = model(f"g ({inputs}) => (y) {{ s = Shape(x) y = AffineGrid<align_corners = {aligns}>(theta, s) }}", 20)
+    sizes = (1, (3, 4, 5)), (2, (2, 1 + aligns, 3))
+    feeds = [{"theta": floats(n, rank, rank + 1), "x": floats(n, 1, *own[:rank])} for n, own in sizes]
+    assert_matches_runtime(proto, *feeds)
+    assert ("h >= 2" in map(str, nw.check(load(proto)).conditions)) == aligns
+
+
+def test_an_affine_grid_cannot_align_the_corners_of_one_element():
+    text = "g (float[2, 2, 3] theta) => (y) { y = AffineGrid<align_corners = 1>(theta, size) }"
+    with pytest.raises(nw.UnsupportedError, match="align_corners with a size of 1"):
+        load(model(text, 20, size=[2, 1, 1, 4]))
+
+
 @pytest.mark.parametrize("rank", [1, 3])
 def test_convolutions_over_one_and_three_axes(rank):
     given = f"<group = 2, strides = {[2] * rank}, pads = {[1] * rank + [0] * rank}>"

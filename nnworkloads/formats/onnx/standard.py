@@ -11,7 +11,7 @@ from nnworkloads.formats.onnx.tensors import TYPES, text
 from nnworkloads.graph.graph import Tensor
 
 DEFINED_BY_OTHERS = frozenset(
-    "AffineGrid BlackmanWindow CausalConvWithState CenterCropPad GeGLU GroupedMatMul HammingWindow HannWindow "  # noqa: SIM905
+    "BlackmanWindow CausalConvWithState CenterCropPad GeGLU GroupedMatMul HammingWindow HannWindow "  # noqa: SIM905
     "LogCumSumExp MeanVarianceNormalization NegativeLogLikelihoodLoss SoftmaxCrossEntropyLoss SwiGLU "
     "ai.onnx.preview.FlexAttention".split()
 )
@@ -57,7 +57,7 @@ def _require_form(node: Node, schema: Any, inputs: Sequence[Tensor | None]) -> N
     for name, attribute in node.attributes.items():
         if name not in schema.attributes or attribute.type != int(schema.attributes[name].type):
             node.refuse(f"the attribute {quoted(text(name))}")
-        if name in ("periodic", "align_corners", "transB") and attribute.i not in (0, 1):
+        if name in ("periodic", "transB") and attribute.i not in (0, 1):
             node.refuse(f"{name}={attribute.i}")
 
 

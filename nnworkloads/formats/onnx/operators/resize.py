@@ -1,4 +1,4 @@
-"""Resize, Upsample and GridSample."""
+"""Resize, Upsample, GridSample and AffineGrid."""
 
 import math
 from fractions import Fraction
@@ -7,11 +7,26 @@ from typing import Any
 from nnworkloads.descriptors import catalog as d
 from nnworkloads.descriptors.findings import Code
 from nnworkloads.formats.onnx.branching import counts
-from nnworkloads.formats.onnx.compose import cast, drop_axis, insert_axis, shared
+from nnworkloads.formats.onnx.compose import (
+    along,
+    binary,
+    broadcast_to,
+    cast,
+    concat,
+    count_up,
+    drop_axis,
+    fill,
+    insert_axis,
+    matmul,
+    of_sizes,
+    reshape,
+    shared,
+    widened,
+)
 from nnworkloads.formats.onnx.reading import Node, reads
 from nnworkloads.formats.onnx.sizes import times
 from nnworkloads.graph.graph import Tensor
-from nnworkloads.shapes.dims import Size
+from nnworkloads.shapes.dims import Size, product
 from nnworkloads.shapes.dtypes import FLOATS, DataType
 
 _Targets = dict[int, tuple[Size, float | None]]  # For each axis its new size, and its scale unless that is new / old.
@@ -146,3 +161,31 @@ def _grid_sample(node: Node, x: Tensor, grid: Tensor) -> Tensor:
         align_corners=node.flag("align_corners"),
     )
     return node.add(op, x, grid)
+
+
+@reads("AffineGrid", since=20)
+def _affine_grid(node: Node, theta: Tensor, size: Tensor) -> Tensor:
+    """The standard's function for it fails on a batch of one image."""
+    sizes, aligns = counts(node, size, "size"), node.flag("align_corners")
+    if len(sizes) not in (4, 5):
+        node.need.abandon(Code.PARAMETER_LENGTH, "size has {actual} entries, and needs 4 or 5", actual=len(sizes))
+    batch, _, *extents = sizes
+    if aligns and 1 in extents:
+        node.refuse("align_corners with a size of 1, on which ONNX and ONNX Runtime differ,")
+    rank = len(extents)
+    node.need.dtype(theta.info, FLOATS)
+    node.need.shape(theta.info, (batch, rank, rank + 1))
+    node.need.at_least(2 if aligns else 0, size=tuple(extents))
+    node.need.stop_if_failed()
+    matrices = widened(node, theta)
+    dtype, column = matrices.info.dtype, (*extents, 1)
+    columns = [fill(node, column, dtype, 1)]
+    for axis, extent in enumerate(extents):
+        # From -1 to 1, which are the centres of the outer elements with align_corners, and else their edges.
+        halves = binary(node, "add", count_up(node, 1 - extent, 1), count_up(node, 0, extent))
+        span = of_sizes(node, [extent - 1 if aligns else extent], ())
+        places = binary(node, "div", cast(node, halves, dtype), cast(node, span, dtype))
+        columns.insert(0, broadcast_to(node, along(node, places, axis, rank + 1), column))
+    points = reshape(node, concat(node, columns, rank), (product(extents), rank + 1))
+    grid = matmul(node, points, matrices, transpose_y=True)
+    return cast(node, reshape(node, grid, (batch, *extents, rank)), theta.info.dtype)
