@@ -23,7 +23,7 @@ def format_shape(shape: Iterable[Size]) -> str:
     return f"[{', '.join(map(str, shape))}]"
 
 
-@frozen(init=False, cache_hash=False)
+@frozen(init=False)
 class Quantization:
     """`real = scale * (stored - zero_point)`: one pair for the tensor, or one for each index along `axis`."""
 

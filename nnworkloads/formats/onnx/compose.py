@@ -74,6 +74,10 @@ def scaled(node: Node, x: Tensor, factor: float) -> Tensor:
     return x if factor == 1 else binary(node, "mul", x, factor)
 
 
+def biased(node: Node, x: Tensor, bias: Tensor | None) -> Tensor:
+    return x if bias is None else binary(node, "add", x, bias)
+
+
 def reduce(node: Node, operation: str, x: Tensor, axes: Sequence[int], keep_dims: bool = True) -> Tensor:
     """Reducing no axes changes nothing."""
     op = shared(d.ReduceQueueDescriptor, reduce_operation=operation, v_axis=tuple(axes), keep_dims=keep_dims)
@@ -93,11 +97,16 @@ def widened(node: Node, x: Tensor) -> Tensor:
     return cast(node, x, DataType.FLOAT32) if x.info.dtype in (DataType.FLOAT16, DataType.BFLOAT16) else x
 
 
+def storage(x: Tensor) -> DataType:
+    """The type as ONNX sees it: a quantised one as its plain integers."""
+    return DataType(x.info.dtype.numpy)
+
+
 def retyped(node: Node, x: Tensor, quantization: Quantization | None) -> Tensor:
     """The same stored integers with another quantisation, or with none."""
     if x.info.quantization == quantization:
         return x
-    info = TensorInfo(x.info.shape, DataType(x.info.dtype.numpy), quantization, value=x.info.value)
+    info = TensorInfo(x.info.shape, storage(x), quantization, value=x.info.value)
     if info.value is not None:
         return Tensor(x.name, info)
     return node.add(d.CastQueueDescriptor(output_type=info.dtype, quantization=quantization), x)

@@ -29,12 +29,9 @@ _FLOATS = (DataType.FLOAT32, DataType.FLOAT64)
 _KEEP_ALL = (d.ReshapeQueueDescriptor, d.TransposeQueueDescriptor, d.BroadcastToQueueDescriptor, d.TileQueueDescriptor)
 _PICK = (d.ConcatQueueDescriptor, d.SliceQueueDescriptor, d.StridedSliceQueueDescriptor, d.GatherQueueDescriptor)
 _STATIC: dict[str, Any] = {
-    **{
-        name: getattr(np, name)
-        for name in ("add", "power", "maximum", "minimum", "floor", "ceil", "sqrt", "reciprocal")
-    },
-    **{"sub": np.subtract, "mul": np.multiply, "div": np.divide, "round": np.rint},  # noqa: PIE800
+    name: getattr(np, name) for name in ("add", "power", "maximum", "minimum", "floor", "ceil", "sqrt", "reciprocal")
 }
+_STATIC |= {"sub": np.subtract, "mul": np.multiply, "div": np.divide, "round": np.rint}
 _WHOLE: dict[str, Any] = {"add": add, "sub": sub, "mul": mul, "maximum": maximum, "minimum": minimum}
 
 

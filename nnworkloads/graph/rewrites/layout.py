@@ -7,7 +7,7 @@ from nnworkloads.descriptors import catalog as d
 from nnworkloads.descriptors.convolution import Convolution
 from nnworkloads.graph.graph import Layer, Tensor
 from nnworkloads.graph.rewrites.movement import reshaped
-from nnworkloads.graph.rewrites.patterns import DOT_PRODUCTS, inverse, permuted, transposed_info
+from nnworkloads.graph.rewrites.patterns import CONVOLUTIONS, inverse, permuted, transposed_info
 from nnworkloads.graph.rewrites.sweep import Result, Rules, Sweep
 from nnworkloads.shapes.dims import Shape, Size
 
@@ -16,12 +16,13 @@ RULES = Rules()
 Order = tuple[int, ...]
 
 _IMAGE_OPERATORS = (
-    *DOT_PRODUCTS[:-1],
+    *CONVOLUTIONS,
     d.DepthToSpaceQueueDescriptor,
     d.Pooling2dQueueDescriptor,
     d.Pooling3dQueueDescriptor,
     d.ResizeQueueDescriptor,
     d.SpaceToDepthQueueDescriptor,
+    d.TransposeConvolution2dQueueDescriptor,
 )
 _ELEMENTWISE = (
     d.ActivationQueueDescriptor,

@@ -40,14 +40,13 @@ class Region:
         self.unsolved: list[Condition] = []
         self.is_empty = False  # True only if that is proved.
         self._sources: dict[str, list[Condition]] = {key: [] for key in dims}
-        self._changed = False
+        self._changed = True
         for condition in conditions:
             self._add(condition)
-        self._changed = True
         while self._changed and self.unsolved and not self.is_empty:
             self._changed = False
             self._simplify()
-        self.is_empty = self.is_empty or any(members.first is None for members in self.sets.values())
+        self.is_empty = self.is_empty or self._has_empty_set()
         if self.unsolved and not self.is_empty:
             with suppress(FormatError):
                 self._try_every_point()
@@ -74,6 +73,9 @@ class Region:
         for condition in self.unsolved:
             mask &= grids.truth(condition, points)
         return mask
+
+    def _has_empty_set(self) -> bool:
+        return any(members.first is None for members in self.sets.values())
 
     def _try_every_point(self) -> None:
         """Settles the unsolved conditions if they leave few sizes to try, and those that work are independent."""
@@ -121,7 +123,7 @@ class Region:
 
     def _simplify(self) -> None:
         """Restates each unsolved condition in the light of the others, the latest first."""
-        self.is_empty = any(members.first is None for members in self.sets.values())
+        self.is_empty = self._has_empty_set()
         merged, self.unsolved = all_of(*self.unsolved), []
         self._add(merged)
         for condition in self.unsolved[::-1]:

@@ -7,6 +7,7 @@ from nnworkloads.descriptors.findings import Code
 from nnworkloads.descriptors.moved import divided
 from nnworkloads.formats.onnx.compose import (
     activate,
+    biased,
     binary,
     broadcast_to,
     cast,
@@ -87,23 +88,23 @@ def _attention(
     past_value: Tensor | None = None,
     lengths: Tensor | None = None,
 ) -> Results:
-    shared_heads, stage = node.integer("kv_num_heads", 0), node.integer("qk_matmul_output_mode", 0)
+    kv_heads, stage = node.integer("kv_num_heads", 0), node.integer("qk_matmul_output_mode", 0)
     if (past_key is None) != (past_value is None) or (past_key and lengths):
         node.need.abandon(Code.INPUT_COUNT, "past_key and past_value go together, and exclude nonpad_kv_seqlen")
     if stage not in range(4):
         node.refuse(f"qk_matmul_output_mode={stage}")
     q = widened(node, as_heads(node, query, node.integer("q_num_heads", 0)))
     pairs = ((past_key, key), (past_value, value))
-    present = [concat(node, [*filter(None, [past]), as_heads(node, new, shared_heads)], 2) for past, new in pairs]
+    present = [concat(node, [*filter(None, [past]), as_heads(node, new, kv_heads)], 2) for past, new in pairs]
     k, v = (cast(node, repeated(node, x, q.info.shape[1]), q.info.dtype) for x in present)
     capped = logits(node, q, k, node.real("scale", None), node.real("softcap", 0.0))
     bias = _bias(node, capped, mask, lengths, 0 if past_key is None else past_key.info.shape[2])
-    biased = capped if bias is None else binary(node, "add", capped, bias)
+    masked = biased(node, capped, bias)
     precision = data_type(code) if (code := node.integer("softmax_precision", 0)) else q.info.dtype
-    weights = cast(node, node.add(shared(d.SoftmaxQueueDescriptor), cast(node, biased, precision)), q.info.dtype)
+    weights = cast(node, node.add(shared(d.SoftmaxQueueDescriptor), cast(node, masked, precision)), q.info.dtype)
     if bias is not None:  # A query that may see no key gives zeros.
         weights = select(node, compare(node, "equal", reduce(node, "max", bias, [-1]), -math.inf), 0, weights)
-    scores = cast(node, (capped, capped, biased, weights)[stage], query.info.dtype)
+    scores = cast(node, (capped, capped, masked, weights)[stage], query.info.dtype)
     return in_form_of(node, matmul(node, weights, v), query), *present, scores
 
 

@@ -5,7 +5,19 @@ from itertools import takewhile
 
 from nnworkloads.descriptors import catalog as d
 from nnworkloads.descriptors.findings import Code
-from nnworkloads.formats.onnx.compose import activate, binary, cast, concat, matmul, move_axis, reshape, scaled, shared
+from nnworkloads.formats.onnx.compose import (
+    activate,
+    biased,
+    binary,
+    cast,
+    concat,
+    matmul,
+    move_axis,
+    reshape,
+    scaled,
+    shared,
+    storage,
+)
 from nnworkloads.formats.onnx.operators.activation import FUNCTIONS, activation, softmax
 from nnworkloads.formats.onnx.operators.convolution import convolve, global_pool, pool
 from nnworkloads.formats.onnx.operators.matmul import gemm
@@ -23,7 +35,7 @@ def _ms(*names: str) -> list[str]:
 
 
 def _stored_like(node: Node, y: Tensor, scale: Tensor | None, zero: Tensor | None, x: Tensor) -> Tensor:
-    return quantize(node, y, _given(node, scale), zero, DataType(x.info.dtype.numpy))
+    return quantize(node, y, _given(node, scale), zero, storage(x))
 
 
 def _given(node: Node, tensor: Tensor | None) -> Tensor:
@@ -156,10 +168,6 @@ def _dynamic_lstm(
     w, r = weights(w, w_scale, w_zero), weights(r, r_scale, r_zero)
     stored, step, zero = dynamic_quantize(node, x)
     return lstm(node, dequantize(node, stored, step, zero), w, r, bias, lengths, hidden, cell, peepholes)
-
-
-def biased(node: Node, x: Tensor, bias: Tensor | None) -> Tensor:
-    return x if bias is None else binary(node, "add", x, bias)
 
 
 def _fused(node: Node, y: Tensor, parameters: Sequence[float]) -> Tensor:

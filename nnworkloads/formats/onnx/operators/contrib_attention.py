@@ -8,6 +8,7 @@ from nnworkloads.descriptors.moved import divided
 from nnworkloads.formats.onnx.branching import counts
 from nnworkloads.formats.onnx.compose import (
     along,
+    biased,
     binary,
     cast,
     compare,
@@ -28,7 +29,6 @@ from nnworkloads.formats.onnx.compose import (
     split,
 )
 from nnworkloads.formats.onnx.operators.attention import as_heads, in_form_of, logits, repeated, rotated
-from nnworkloads.formats.onnx.operators.contrib import biased
 from nnworkloads.formats.onnx.operators.indexing import picked, written
 from nnworkloads.formats.onnx.operators.matmul import product_of
 from nnworkloads.formats.onnx.reading import Node, Results, reads

@@ -4,8 +4,7 @@ import numpy as np
 
 from nnworkloads.descriptors import catalog as d
 from nnworkloads.descriptors.findings import Code
-from nnworkloads.formats.onnx.compose import binary, cast, cut, insert_axis, reshape, shared
-from nnworkloads.formats.onnx.operators.contrib import biased
+from nnworkloads.formats.onnx.compose import biased, binary, cast, cut, insert_axis, reshape, shared
 from nnworkloads.formats.onnx.operators.indexing import picked
 from nnworkloads.formats.onnx.operators.quantization import spread
 from nnworkloads.formats.onnx.reading import Node, reads

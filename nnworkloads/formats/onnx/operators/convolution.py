@@ -62,7 +62,7 @@ def _sliding(mode: str, strides: Ints, dilations: Ints, pads: Any) -> dict[str, 
     return parameters
 
 
-def _filters(node: Node, x: Tensor, weights: Tensor) -> int:
+def _groups(node: Node, x: Tensor, weights: Tensor) -> int:
     """Checks the weights against the attributes, and returns the number of groups."""
     node.need.rank(weights.info, len(x.info.shape))
     if (stated := node.integers("kernel_shape", ())) and stated != weights.info.shape[2:]:
@@ -89,7 +89,7 @@ def _arranged(node: Node, weights: Tensor, order: Ints) -> Tensor:
 
 def convolve(node: Node, x: Tensor, weights: Tensor, bias: Tensor | None, output: TensorInfo | None = None) -> Tensor:
     count = _spatial_rank(node, x)
-    groups, parameters = _filters(node, x, weights), _sliding(*_geometry(node, count))
+    groups, parameters = _groups(node, x, weights), _sliding(*_geometry(node, count))
     if output is not None:
         parameters["rounding"] = d.Rounding.HALF_TO_EVEN
     op: Any
@@ -113,7 +113,7 @@ def _conv(node: Node, x: Tensor, weights: Tensor, bias: Tensor | None = None) ->
 @reads("ConvTranspose")
 def _conv_transpose(node: Node, x: Tensor, weights: Tensor, bias: Tensor | None = None) -> Tensor:
     count = _spatial_rank(node, x)
-    groups, (mode, strides, dilations, given) = _filters(node, x, weights), _geometry(node, count)
+    groups, (mode, strides, dilations, given) = _groups(node, x, weights), _geometry(node, count)
     extra, stated = node.integers("output_padding", ()) or (0,) * count, node.integers("output_shape", ())
     stated = stated[2:] if len(stated) == count + 2 else stated
     node.length(count, output_padding=extra, output_shape=stated or extra)

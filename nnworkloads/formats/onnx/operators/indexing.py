@@ -57,8 +57,8 @@ def _gather_nd(node: Node, x: Tensor, indices: Tensor) -> Tensor:
 @reads("ScatterND", "ScatterElements", "Scatter")
 def _scatter(node: Node, x: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
     function = node.choice("reduction", "none", "add", "mul", "max", "min").replace("none", "update")
-    along = {} if node.op_type == "ScatterND" else {"axis": node.integer("axis", 0), "axis_enabled": True}
-    op = shared(d.ScatterNdQueueDescriptor, function=function, negative_indices=True, **along)
+    by_axis = {} if node.op_type == "ScatterND" else {"axis": node.integer("axis", 0), "axis_enabled": True}
+    op = shared(d.ScatterNdQueueDescriptor, function=function, negative_indices=True, **by_axis)
     return node.add(op, x, indices, updates)
 
 

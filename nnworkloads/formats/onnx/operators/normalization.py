@@ -28,7 +28,7 @@ def _moments(node: Node, x: Tensor, axes: list[int]) -> tuple[Tensor, Tensor]:
     return mean, reduce(node, "mean", binary(node, "sq_diff", x, mean), axes)
 
 
-def _stashes_float32(node: Node) -> None:
+def _require_float32_stash(node: Node) -> None:
     if (code := node.integer("stash_type", 1)) != 1:
         node.refuse(f"stash_type={code}")
 
@@ -59,7 +59,7 @@ def _instance(node: Node, x: Tensor, scale: Tensor, bias: Tensor) -> Tensor:
 
 @reads("LayerNormalization")
 def _layer(node: Node, x: Tensor, scale: Tensor, bias: Tensor | None = None) -> Results:
-    _stashes_float32(node)
+    _require_float32_stash(node)
     rank, eps = len(x.info.shape), node.real("epsilon", _EPSILON)
     axis = node.need.axis(node.integer("axis", -1), rank)
     y = node.add(shared(d.LayerNormalizationQueueDescriptor, axis=axis, eps=eps), x, scale, bias)
@@ -71,7 +71,7 @@ def _layer(node: Node, x: Tensor, scale: Tensor, bias: Tensor | None = None) -> 
 
 @reads("RMSNormalization", "SimplifiedLayerNormalization")
 def _rms(node: Node, x: Tensor, scale: Tensor) -> Tensor:
-    _stashes_float32(node)
+    _require_float32_stash(node)
     axis, eps = node.integer("axis", -1), node.real("epsilon", _EPSILON)
     y = node.add(shared(d.LayerNormalizationQueueDescriptor, axis=axis, eps=eps, rms=True), x, scale)
     return cast(node, y, scale.info.dtype)
@@ -80,7 +80,7 @@ def _rms(node: Node, x: Tensor, scale: Tensor) -> Tensor:
 @reads("GroupNormalization")
 def _group(node: Node, x: Tensor, scale: Tensor, bias: Tensor) -> Tensor:
     """Before opset 21, the scale and the bias have one value for each group, not for each channel."""
-    _stashes_float32(node)
+    _require_float32_stash(node)
     groups, shape = node.integer("num_groups"), x.info.shape
     node.need.at_least(1, num_groups=groups)
     node.need.rank(x.info, at_least=2)

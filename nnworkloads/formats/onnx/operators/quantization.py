@@ -17,6 +17,7 @@ from nnworkloads.formats.onnx.compose import (
     reshape,
     retyped,
     shared,
+    storage,
     unary,
 )
 from nnworkloads.formats.onnx.operators.convolution import convolve
@@ -32,10 +33,6 @@ _STORED = _BYTES | types("int16 uint16 int32")
 _SINGLE, _INT32, _EVEN = DataType.FLOAT32, DataType.INT32, d.Rounding.HALF_TO_EVEN
 
 
-def _storage(x: Tensor) -> DataType:
-    return DataType(x.info.dtype.numpy)
-
-
 def _fixed(dtype: DataType, scale: Tensor, zero: Tensor | None, axis: int | None = None) -> Quantization | None:
     """The quantisation that these stand for, if they are constants that a tensor of this type can carry."""
     scales, zeros = scale.info.value, np.zeros(1, int) if zero is None else zero.info.value
@@ -47,7 +44,7 @@ def _fixed(dtype: DataType, scale: Tensor, zero: Tensor | None, axis: int | None
         or zeros.size not in (1, scales.size)
     ):
         return None
-    if zero is not None and _storage(zero) is not dtype:
+    if zero is not None and storage(zero) is not dtype:
         return None
     if dtype not in _BYTES and (dtype not in (DataType.INT16, _INT32) or zeros.any()):
         return None
@@ -88,10 +85,10 @@ def quantize(
 
 
 def dequantize(node: Node, x: Tensor, scale: Tensor, zero: Tensor | None, axis: int = 1, block: int = 0) -> Tensor:
-    dtype = _storage(x)
+    dtype = storage(x)
     node.need.dtype(TensorInfo((), dtype), _STORED)
     node.need.dtype(scale.info, FLOATS)
-    if zero is not None and _storage(zero) is not dtype:
+    if zero is not None and storage(zero) is not dtype:
         message = "the zero point is {actual}, and must be {expected} like the input"
         node.need.abandon(Code.TYPE_MISMATCH, message, tensor=zero.info, expected=dtype, actual=zero.info.dtype)
     if fixed := _fixed(dtype, scale, zero, _axis_of(x, axis, block)):
@@ -157,7 +154,7 @@ def _requantized(node: Node, sums: Tensor, scales: tuple[Tensor, Tensor, Tensor]
     first, second, result = (cast(node, scale, _SINGLE) for scale in scales)
     factor = binary(node, "div", binary(node, "mul", first, second), reshape(node, result, ()))
     steps = unary(node, "round", binary(node, "mul", cast(node, sums, _SINGLE), factor))
-    return cast(node, binary(node, "add", steps, reshape(node, cast(node, zero, _SINGLE), ())), _storage(zero))
+    return cast(node, binary(node, "add", steps, reshape(node, cast(node, zero, _SINGLE), ())), storage(zero))
 
 
 @reads("QLinearMatMul", keeps_scale=True)
@@ -173,8 +170,8 @@ def _q_matmul(
     zero: Tensor,
 ) -> Tensor:
     is_weights = b.info.value is not None and len(b.info.shape) == 2 <= len(a.info.shape)
-    fixed = _fixed(_storage(a), a_scale, a_zero), _fixed(_storage(b), b_scale, b_zero, 1 if is_weights else None)
-    if None in fixed or (result := _fixed(_storage(zero), scale, zero)) is None:
+    fixed = _fixed(storage(a), a_scale, a_zero), _fixed(storage(b), b_scale, b_zero, 1 if is_weights else None)
+    if None in fixed or (result := _fixed(storage(zero), scale, zero)) is None:
         sums = integer_product(node, a, b, a_zero, b_zero)
         return _requantized(node, sums, (_per_index(node, a_scale, 1), _per_index(node, b_scale, 0), scale), zero)
     op = (
@@ -183,7 +180,7 @@ def _q_matmul(
         else d.BatchMatMulQueueDescriptor(rounding=_EVEN)
     )
     return node.add(
-        op, retyped(node, a, fixed[0]), retyped(node, b, fixed[1]), output=TensorInfo(None, _storage(zero), result)
+        op, retyped(node, a, fixed[0]), retyped(node, b, fixed[1]), output=TensorInfo(None, storage(zero), result)
     )
 
 
@@ -200,17 +197,15 @@ def _q_conv(
     zero: Tensor,
     bias: Tensor | None = None,
 ) -> Tensor:
-    ours, theirs = (
-        _fixed(_storage(x), x_scale, x_zero),
-        _fixed(_storage(w), w_scale, w_zero, 0 if w.info.value is not None else None),
-    )
-    if ours is None or theirs is None or (result := _fixed(_storage(zero), scale, zero)) is None:
+    x_fixed = _fixed(storage(x), x_scale, x_zero)
+    w_fixed = _fixed(storage(w), w_scale, w_zero, 0 if w.info.value is not None else None)
+    if x_fixed is None or w_fixed is None or (result := _fixed(storage(zero), scale, zero)) is None:
         rank = len(w.info.shape)
         sums = convolve(node, _centred(node, x, x_zero), _centred(node, w, w_zero, rank - 1), bias)
         return _requantized(node, sums, (reshape(node, x_scale, ()), _per_index(node, w_scale, rank - 2), scale), zero)
     if bias is not None and bias.info.dtype is _INT32 and len(bias.info.shape) == 1:
-        products = np.maximum(np.array(theirs.scales) * ours.scale, np.finfo(np.float32).tiny)
-        bias = retyped(node, bias, Quantization(products, 0, theirs.axis))
+        products = np.maximum(np.array(w_fixed.scales) * x_fixed.scale, np.finfo(np.float32).tiny)
+        bias = retyped(node, bias, Quantization(products, 0, w_fixed.axis))
     return convolve(
-        node, retyped(node, x, ours), retyped(node, w, theirs), bias, TensorInfo(None, _storage(zero), result)
+        node, retyped(node, x, x_fixed), retyped(node, w, w_fixed), bias, TensorInfo(None, storage(zero), result)
     )

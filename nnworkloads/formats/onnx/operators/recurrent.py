@@ -64,7 +64,7 @@ def lstm(
 
 
 @reads("GRU", "RNN", since=7)
-def _gru(
+def _gru_or_rnn(
     node: Node,
     x: Tensor,
     w: Tensor,
@@ -73,15 +73,15 @@ def _gru(
     lengths: Tensor | None = None,
     hidden: Tensor | None = None,
 ) -> Results:
-    is_plain = node.op_type == "RNN"
+    is_rnn = node.op_type == "RNN"
     op = shared(
-        d.GruQueueDescriptor, time_major=True, linear_before_reset=not is_plain and node.flag("linear_before_reset")
+        d.GruQueueDescriptor, time_major=True, linear_before_reset=not is_rnn and node.flag("linear_before_reset")
     )
 
     def run(x: Tensor, states: list[Tensor], weights: list[Tensor]) -> Sequence[Tensor]:
         w, r, b = weights
         first, second = split(node, b, 0, 2)
-        if is_plain:  # It is a GRU whose update gate is shut and whose reset gate is open.
+        if is_rnn:  # It is a GRU whose update gate is shut and whose reset gate is open.
             units = r.info.shape[0]
             w, r, second = (pad(node, tensor, 0, 2 * units, 0) for tensor in (w, r, second))
             first = pad(node, pad(node, first, 0, units, 0, _SATURATED), 0, units, 0, -_SATURATED)

@@ -23,8 +23,8 @@ def _reduce(node: Node, x: Tensor, axes: Tensor | None = None) -> Tensor:
 @reads("ReduceL1", "ReduceL2", "ReduceSumSquare", "ReduceLogSum", "ReduceLogSumExp")
 def _reduce_function(node: Node, x: Tensor, axes: Tensor | None = None) -> Tensor:
     kind, over, keep = node.op_type.removeprefix("Reduce"), _axes(node, x, axes), node.flag("keepdims", True)
-    is_exact = x.info.dtype in FLOATS or kind in ("L1", "SumSquare")
-    y = widened(node, x) if is_exact else cast(node, x, DataType.FLOAT64)
+    needs_floats = x.info.dtype not in FLOATS and kind not in ("L1", "SumSquare")
+    y = cast(node, x, DataType.FLOAT64) if needs_floats else widened(node, x)
     if kind == "LogSumExp":
         peak = reduce(node, "max", y, over)
         peak = select(node, compare(node, "less", unary(node, "abs", peak), float("inf")), peak, 0)

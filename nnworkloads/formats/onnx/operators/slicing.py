@@ -7,6 +7,7 @@ from nnworkloads.descriptors.findings import Code
 from nnworkloads.formats.onnx.branching import counts, is_late, measured
 from nnworkloads.formats.onnx.compose import (
     binary,
+    broadcast_to,
     cast,
     compare,
     concat,
@@ -160,5 +161,4 @@ def _expand(node: Node, x: Tensor, shape: Tensor) -> Tensor:
     sizes = counts(node, shape, "shape")
     node.need.at_least(0, shape=sizes)
     node.need.stop_if_failed()
-    target = node.need.broadcast(x.info.shape, sizes)
-    return x if target == x.info.shape else node.add(d.BroadcastToQueueDescriptor(broadcast_to_shape=target), x)
+    return broadcast_to(node, x, node.need.broadcast(x.info.shape, sizes))
