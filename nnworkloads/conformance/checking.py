@@ -10,7 +10,7 @@ from attrs import evolve, field, frozen
 
 from nnworkloads.conformance.cases import Case
 from nnworkloads.conformance.expectation import Expectation, Expected
-from nnworkloads.conformance.judging import Cause, Judgement, compare, without_bias
+from nnworkloads.conformance.judging import Cause, Judgement, compare, failed_if_biased
 from nnworkloads.conformance.rounding import RoundingEvidence
 from nnworkloads.dispatch.backend import Backend, Executable, Options
 from nnworkloads.dispatch.registry import get_backend
@@ -126,7 +126,7 @@ def _check(case: Case, backend: Backend, options: Options) -> Judgement:
     for tensor, original in zip(constants, originals):
         if np.asarray(tensor.info.value).tobytes() != original:
             raise _Failure(Cause.INPUT_CHANGED, f"it wrote to the constant {tensor.name!r}")
-    return without_bias(Judgement(rounding=evidence))
+    return failed_if_biased(Judgement(rounding=evidence))
 
 
 def _fingerprint(outputs: Any) -> list[Any]:

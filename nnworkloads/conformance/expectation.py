@@ -12,7 +12,7 @@ from nnworkloads.conformance.sample import Sample, float_format
 from nnworkloads.conformance.tolerances import tolerance_of
 from nnworkloads.descriptors.options import FusedActivation
 from nnworkloads.errors import UnsupportedError
-from nnworkloads.graph.graph import Graph, Layer
+from nnworkloads.graph.graph import Graph, Layer, Tensor
 from nnworkloads.shapes.dtypes import FLOATS, QUANTIZED, Array, DataType
 from nnworkloads.shapes.tensor import TensorInfo
 
@@ -44,11 +44,14 @@ class Expectation:
 
     def __call__(self, inputs: Sequence[Array]) -> list[Expected]:
         known = {tensor: Expected(array) for tensor, array in zip(self._graph.inputs, inputs, strict=True)}
+
+        def held_by(tensors: Sequence[Tensor]) -> list[Expected]:
+            return [known.get(tensor) or Expected(np.asarray(tensor.info.value)) for tensor in tensors]
+
         with np.errstate(all="ignore"):
             for step in self._steps:
-                given = [known.get(t) or Expected(np.asarray(t.info.value)) for t in step.layer.inputs]
-                known.update(zip(step.layer.outputs, step(given)))
-        return [known.get(t) or Expected(np.asarray(t.info.value)) for t in self._graph.outputs]
+                known.update(zip(step.layer.outputs, step(held_by(step.layer.inputs))))
+        return held_by(self._graph.outputs)
 
 
 class _Step:
@@ -64,7 +67,7 @@ class _Step:
 
     def _is_exact(self, info: TensorInfo) -> bool:
         if info.dtype in QUANTIZED:
-            clamps = self.oracle.activation not in (None, FusedActivation.NONE) or self.oracle.op.name == "Activation"
+            clamps = self.oracle.clamps or self.oracle.op.name == "Activation"
             return (self._copies and not clamps) or self.oracle.op.name in ("Cast", "Bitcast", "Transpose", "Constant")
         if info.dtype in FLOATS or info.dtype is DataType.COMPLEX64:
             return self.row.error is None
@@ -106,12 +109,12 @@ class _Step:
     def _exact(self, stored: Sequence[Array]) -> list[Expected]:
         oracle, row = self.oracle, self.row
         references = oracle.stored(*stored)
-        is_moved = row.copies and row.undefined is None and oracle.activation in (None, FusedActivation.NONE)
+        is_moved = row.copies and row.undefined is None and not oracle.clamps
         results = [Expected(reference, is_moved=is_moved) for reference in references]
         if oracle.op.name == "Comparison" and oracle.inputs[0].quantization:
             # TFLite compares quantised values only to the nearest 1/256.
             results[0].undefined = references[0] != oracle.ideal(*oracle.reals(stored))[0]
-        elif oracle.activation not in (None, FusedActivation.NONE) and oracle.outputs[0].dtype in FLOATS:
+        elif oracle.clamps and oracle.outputs[0].dtype in FLOATS:
             results[0].undefined = np.isnan(references[0])
         if row.undefined and (oracle.outputs[0].dtype in FLOATS or oracle.op.name == "Cast"):
             outputs = list(map(to_real, references, oracle.outputs))
@@ -147,13 +150,13 @@ class _Step:
         expected = Expected(reference, np.asarray(np.clip(true, bottom, top)), low, high, ~(np.abs(true) < 2**31))
         if is_certain and steps == 1:
             is_quantized = sample.oracle.inputs[0].quantization is not None
-            multiplier = row.multiplier(sample) if row.multiplier and is_quantized and not self._has_scales else None
+            multiplier = row.multiplier(sample) if row.multiplier and is_quantized and not self._is_per_axis else None
             telling = (true > bottom + 0.5) & (true < top - 0.5)
             expected.rounding = telling, to_steps(np.zeros(()), info), multiplier, row.slack * is_quantized
         return expected
 
     @cached_property
-    def _has_scales(self) -> bool:
+    def _is_per_axis(self) -> bool:
         return self.oracle.inputs[0].is_per_axis or self.oracle.outputs[0].is_per_axis
 
 

@@ -64,10 +64,10 @@ def judge(subject: Layer | Graph, inputs: Sequence[Array], actual: Sequence[Arra
         raise InvalidArgumentError(f"expected {len(graph.inputs)} input arrays, not {len(inputs)}")
     for tensor, array in zip(graph.inputs, inputs):
         tensor.info.with_value(array)  # Raises if it does not fit.
-    return without_bias(compare(graph.outputs, Expectation(graph)(list(map(np.asarray, inputs))), actual))
+    return failed_if_biased(compare(graph.outputs, Expectation(graph)(list(map(np.asarray, inputs))), actual))
 
 
-def without_bias(judgement: Judgement) -> Judgement:
+def failed_if_biased(judgement: Judgement) -> Judgement:
     """The judgement, turned into a failure if its results are all within a step, but biased."""
     bias = judgement.passed and judgement.rounding.bias()
     return evolve(judgement, cause=Cause.BIAS, message=bias) if bias else judgement
@@ -99,7 +99,7 @@ def _compare_values(name: str, info: TensorInfo, expected: Expected, actual: Arr
             return Judgement()
         if actual.dtype.kind in "iub":
             wrong = (actual != expected.reference) & ~np.asarray(expected.undefined)
-            return _failure(name, actual, expected.reference, wrong, np.where(wrong, np.inf, 0), None)
+            return _judgement(name, actual, expected.reference, wrong, np.where(wrong, np.inf, 0), None)
         ideal = low = high = _parts(expected.reference)
     else:
         ideal, low, high = map(_parts, (expected.ideal, expected.low, expected.high))
@@ -112,7 +112,7 @@ def _compare_values(name: str, info: TensorInfo, expected: Expected, actual: Arr
         wrong |= (ideal == 0) & (np.signbit(ideal) != np.signbit(values))
     excess = np.abs(values - ideal) / np.where(values > ideal, high - ideal, ideal - low)
     excess = np.where(wrong, np.where(excess > 1, excess, np.inf), np.where(excess <= 1, excess, 0))
-    judgement = _failure(name, values, ideal, wrong, excess, None if expected.ideal is None else (low, high))
+    judgement = _judgement(name, values, ideal, wrong, excess, None if expected.ideal is None else (low, high))
     if expected.rounding is None:
         return judgement
     telling, *details = expected.rounding
@@ -141,7 +141,7 @@ def _is_excused(info: TensorInfo, expected: Expected, values: Array, ideal: Arra
     return excused
 
 
-def _failure(
+def _judgement(
     name: str, values: Array, ideal: Array, wrong: Array, excess: Array, allowed: tuple[Array, Array] | None
 ) -> Judgement:
     if not wrong.any():

@@ -7,6 +7,7 @@ from attrs import frozen
 
 from nnworkloads.conformance.checking import Outcome
 from nnworkloads.conformance.judging import judge
+from nnworkloads.conformance.oracle import REFERENCE
 from nnworkloads.dispatch.backend import Backend, Options
 from nnworkloads.dispatch.parts import compile_part, reasons_to_decline
 from nnworkloads.dispatch.plan import Request, Router, simplified
@@ -17,8 +18,6 @@ from nnworkloads.graph.check import check
 from nnworkloads.graph.control_flow import Nesting
 from nnworkloads.graph.graph import Graph, Layer
 from nnworkloads.shapes.dtypes import Array
-
-_REFERENCE = "CpuRef.numpy"
 
 
 @frozen
@@ -35,7 +34,7 @@ class Comparison:
 
 def compare_layers(graph: Graph, inputs: Any, backend: str | Backend, threads: int | None = None) -> list[Comparison]:
     """Gives each layer the reference's inputs, so that an error shows in the layer that makes it, and in no other."""
-    session = compile(graph, [_REFERENCE])
+    session = compile(graph, [REFERENCE])
     session.prepare(inputs)
     static = session.plan.graph
     arrays = [*session.arrays(inputs), *(state.initial.copy() for state in static.state)]
@@ -43,7 +42,7 @@ def compare_layers(graph: Graph, inputs: Any, backend: str | Backend, threads: i
 
 
 def _compare(graph: Graph, arrays: Sequence[Array], backend: Backend, options: Options) -> Iterator[Comparison]:
-    reference = Request(resolve([_REFERENCE]), {}, options, rewrite=False, tune=False)
+    reference = Request(resolve([REFERENCE]), {}, options, rewrite=False, tune=False)
     values = dict(zip([*graph.inputs, *(state.tensor for state in graph.state)], arrays))
     for layer in graph.layers:
         alone = Graph.of(layer)

@@ -19,6 +19,7 @@ from nnworkloads.shapes.tensor import TensorInfo
 
 _Op = TypeVar("_Op", bound=QueueDescriptor)
 
+REFERENCE = "CpuRef.numpy"
 CONVOLUTIONS = ("Convolution2d", "Convolution3d", "DepthwiseConvolution2d", "TransposeConvolution2d")
 DOT_PRODUCTS = (*CONVOLUTIONS, "FullyConnected", "BatchMatMul")
 
@@ -64,6 +65,7 @@ class Oracle:
         if op.name == "Cast":  # It converts stored values.
             self.meanings = [TensorInfo(info.shape, info.dtype.numpy) for info in inputs]
         self.activation: FusedActivation | None = op.parameters.get("fused_activation")
+        self.clamps = self.activation not in (None, FusedActivation.NONE)
 
     @cached_property
     def stored(self) -> Executable:
@@ -89,9 +91,7 @@ class Oracle:
 
     def clamp(self, real: Array) -> Array:
         """Applies the fused activation."""
-        if self.activation in (None, FusedActivation.NONE):
-            return real
-        return np.asarray(np.clip(real, *self.activation.range))
+        return np.asarray(np.clip(real, *self.activation.range)) if self.activation and self.clamps else real
 
 
 def _as_summed(inputs: Sequence[TensorInfo]) -> Sequence[TensorInfo]:
@@ -114,7 +114,7 @@ def _widened(info: TensorInfo) -> TensorInfo:
 
 
 def _compile(op: QueueDescriptor, inputs: Sequence[TensorInfo], outputs: Sequence[TensorInfo]) -> Executable:
-    reference = get_backend("CpuRef.numpy")
+    reference = get_backend(REFERENCE)
     sources, results = (tuple(Tensor("", info) for info in infos) for infos in (inputs, outputs))
     layer = Layer(op.name, op, sources, results)
     if reasons := reference.declines(layer):

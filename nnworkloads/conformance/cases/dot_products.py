@@ -8,7 +8,7 @@ import numpy as np
 
 import nnworkloads as nw
 from nnworkloads.conformance.cases.data import FINITE, MODEST, NOT_FINITE, Values, scale_near
-from nnworkloads.conformance.cases.series import REALS, STEPPED, Generator, generator
+from nnworkloads.conformance.cases.series import STEPPED, USUAL_REALS, Generator, generator
 from nnworkloads.conformance.cases.sketch import Sketch, shape_of
 from nnworkloads.conformance.cases.windows import LAYOUTS, arranged, batch_size, channel_count, sliding
 from nnworkloads.shapes.dtypes import DataType, types
@@ -17,7 +17,7 @@ _SUMMED = Values(FINITE.reaches, share_of_bits=0.3)
 _WITH_NAN = Values(FINITE.reaches, NOT_FINITE, share_of_bits=0.3)
 # For each way to quantise the weights: the types of the input, and its share of the cases.
 _SCHEMES = {
-    "": (REALS | nw.INTEGERS, 1),
+    "": (USUAL_REALS | nw.INTEGERS, 1),
     "-per_axis": (STEPPED, 1),
     "-4bit": (types("qasymm_s8 qsymm_s16"), 0.1),
     "-dynamic_range": (types("float32"), 0.3),
@@ -25,7 +25,7 @@ _SCHEMES = {
 }
 
 
-def _registered(
+def _register(
     descriptor: type[nw.QueueDescriptor], layouts: dict[str, float], weight: float, generate: Generator
 ) -> None:
     for scheme, (dtypes, share) in _SCHEMES.items():
@@ -40,12 +40,12 @@ def _scheme(draw: Sketch) -> str:
     return draw.variant.partition("-")[2]
 
 
-def activations(draw: Sketch, shape: Sequence[int], values: Values = _SUMMED) -> nw.Tensor:
+def _activations(draw: Sketch, shape: Sequence[int], values: Values = _SUMMED) -> nw.Tensor:
     bounds = draw.dtype.range if draw.dtype in ("int8", "uint8") else None
     return draw.tensor("x", shape, MODEST if draw.is_quantized else values, bounds=bounds)
 
 
-def weights(draw: Sketch, shape: Sequence[int], axis: int, depth: int, constant: bool) -> nw.Tensor:
+def _weights(draw: Sketch, shape: Sequence[int], axis: int, depth: int, constant: bool) -> nw.Tensor:
     """Weights that leave the results about as large as the inputs, so that activations clamp only some."""
     scheme, reach = _scheme(draw), math.ldexp(4, -(depth.bit_length() // 2))
     if not draw.is_quantized and scheme != "dynamic_range":
@@ -71,19 +71,19 @@ def weights(draw: Sketch, shape: Sequence[int], axis: int, depth: int, constant:
     return draw.tensor("weights", shape, dtype=dtype, quantization=quantization, bounds=bounds, constant=constant)
 
 
-def weighted(
+def _weighted(
     draw: Sketch, descriptor: Any, x: nw.Tensor, shape: Sequence[int], axis: int, **parameters: Any
 ) -> nw.Tensor:
     """Adds a layer with weights of `shape`, whose `axis` runs over the output channels, and mostly with a bias."""
     count, is_constant = shape[axis], not draw.flag("run-time weights", 0.12)
     depth = math.prod(shape) // count
-    operands = [x, weights(draw, shape, axis, depth, is_constant)]
+    operands = [x, _weights(draw, shape, axis, depth, is_constant)]
     if draw.flag("bias", 0.8):
         operands.append(_bias(draw, x, operands[1], count, depth, is_constant or draw.flag("constant bias")))
     if _scheme(draw) == "accumulators":
         return draw.layer(descriptor(**parameters), *operands, dtype=DataType.INT32)
     if draw.dtype not in nw.INTEGERS:
-        parameters.setdefault("fused_activation", draw.activation())
+        parameters["fused_activation"] = draw.activation()
     return draw.layer(descriptor(rounding=_rounding(draw), **parameters), *operands)
 
 
@@ -106,7 +106,7 @@ def _bias(draw: Sketch, x: nw.Tensor, weights: nw.Tensor, count: int, depth: int
     return draw.tensor("bias", [count], dtype=dtype, quantization=quantization, bounds=bounds, constant=constant)
 
 
-def _split(draw: Sketch, work: int) -> tuple[int, int]:
+def _channel_counts(draw: Sketch, work: int) -> tuple[int, int]:
     """Input and output channels, whose product is about `work` at most. Either may be the long one."""
     if draw.flag("deep", 0.5):
         inputs = channel_count(draw, "input channels", work // 3)
@@ -115,7 +115,7 @@ def _split(draw: Sketch, work: int) -> tuple[int, int]:
     return channel_count(draw, "input channels", min(work // outputs, 40)), outputs
 
 
-def convolution(draw: Sketch, layout: str = "NHWC", x: nw.Tensor | None = None, **fixed: Any) -> nw.Tensor:
+def convolution(draw: Sketch, layout: str = "NHWC", x: nw.Tensor | None = None) -> nw.Tensor:
     """A convolution of a new input, or one that fits `x`."""
     parameters, taps, sizes = sliding(draw, 2, dilation=0.25, most_taps=9 if x is None else 3)
     if x is None:
@@ -123,38 +123,38 @@ def convolution(draw: Sketch, layout: str = "NHWC", x: nw.Tensor | None = None, 
             parameters, taps = {}, [1, 1]
         batch, groups = batch_size(draw), draw.pick("groups", (1, 2, 3, 8), (20, 2, 2, 0.5))
         work = (draw.budget() + 1000) * 40 // (batch * math.prod(sizes) * math.prod(taps) * groups)
-        inputs, outputs = _split(draw, work)
-        x = activations(draw, arranged(layout, batch, sizes, inputs * groups))
+        inputs, outputs = _channel_counts(draw, work)
+        x = _activations(draw, arranged(layout, batch, sizes, inputs * groups))
     else:
         fits = all(size >= count for size, count in zip(shape_of(x)[1:3], taps)) and parameters["padding"] != "same"
         parameters = {"padding": "valid" if fits else "same", **{k: parameters[k] for k in ("stride_x", "stride_y")}}
         groups, inputs, outputs = 1, shape_of(x)[3], draw.size("output channels", 17)
     shape = arranged(layout, outputs * groups, taps, inputs)
-    return weighted(draw, nw.Convolution2dQueueDescriptor, x, shape, 0, data_layout=layout, **parameters, **fixed)
+    return _weighted(draw, nw.Convolution2dQueueDescriptor, x, shape, 0, data_layout=layout, **parameters)
 
 
-def depthwise(draw: Sketch, layout: str = "NHWC", x: nw.Tensor | None = None, **fixed: Any) -> nw.Tensor:
+def depthwise(draw: Sketch, layout: str = "NHWC", x: nw.Tensor | None = None) -> nw.Tensor:
     parameters, taps, sizes = sliding(draw, 2, dilation=0.25, most_taps=9)
     multiplier = draw.pick("depth multiplier", (1, 2, 3, 8), (12, 4, 2, 1))
     if x is None:
         batch = batch_size(draw)
         channels = channel_count(draw, "channels", (draw.budget() + 3000) // (batch * math.prod(sizes) * multiplier))
-        x = activations(draw, arranged(layout, batch, sizes, channels))
+        x = _activations(draw, arranged(layout, batch, sizes, channels))
     else:
         parameters, channels = {"padding": "same"}, shape_of(x)[3]
     shape = [1, *taps, channels * multiplier]
     descriptor = nw.DepthwiseConvolution2dQueueDescriptor
-    return weighted(draw, descriptor, x, shape, 3, data_layout=layout, **parameters, **fixed)
+    return _weighted(draw, descriptor, x, shape, 3, data_layout=layout, **parameters)
 
 
 def _convolution_3d(draw: Sketch) -> None:
     layout = draw.variant.partition("-")[0]
     parameters, taps, sizes = sliding(draw, 3, dilation=0.25, most_taps=3)
     batch, groups = draw.pick("batch", (1, 2)), draw.pick("groups", (1, 2), (8, 1))
-    inputs, outputs = _split(draw, 100_000 // (batch * math.prod(sizes) * math.prod(taps)))
-    x = activations(draw, arranged(layout, batch, sizes, inputs * groups))
+    inputs, outputs = _channel_counts(draw, 100_000 // (batch * math.prod(sizes) * math.prod(taps)))
+    x = _activations(draw, arranged(layout, batch, sizes, inputs * groups))
     shape = [*taps, inputs, outputs * groups]
-    weighted(draw, nw.Convolution3dQueueDescriptor, x, shape, 4, data_layout=layout, **parameters)
+    _weighted(draw, nw.Convolution3dQueueDescriptor, x, shape, 4, data_layout=layout, **parameters)
 
 
 def _transpose_convolution(draw: Sketch) -> None:
@@ -180,10 +180,10 @@ def _transpose_convolution(draw: Sketch) -> None:
     if padding != "explicit" and draw.flag("stated shape", 0.6):
         parameters["output_shape"] = stated
     batch, groups = batch_size(draw), draw.pick("groups", (1, 2), (15, 1))
-    inputs, outputs = _split(draw, (draw.budget() + 1000) * 10 // (batch * math.prod(sizes) * math.prod(taps)))
-    x = activations(draw, arranged(layout, batch, sizes, inputs * groups))
+    inputs, outputs = _channel_counts(draw, (draw.budget() + 1000) * 10 // (batch * math.prod(sizes) * math.prod(taps)))
+    x = _activations(draw, arranged(layout, batch, sizes, inputs * groups))
     shape = arranged(layout, outputs * groups, taps, inputs)
-    weighted(draw, nw.TransposeConvolution2dQueueDescriptor, x, shape, 0, **parameters)
+    _weighted(draw, nw.TransposeConvolution2dQueueDescriptor, x, shape, 0, **parameters)
 
 
 def _matrix_sizes(draw: Sketch, work: int) -> tuple[int, int, int]:
@@ -196,24 +196,24 @@ def _matrix_sizes(draw: Sketch, work: int) -> tuple[int, int, int]:
     return sizes["rows"], sizes["depth"], sizes["columns"]
 
 
-def fully_connected(draw: Sketch, x: nw.Tensor | None = None, **fixed: Any) -> nw.Tensor:
+def fully_connected(draw: Sketch, x: nw.Tensor | None = None) -> nw.Tensor:
     rows, depth, units = _matrix_sizes(draw, (draw.budget() + 1000) * 20)
     form = draw.pick("form", ("rows", "kept", "flattened", "vector"), (6, 2, 2, 0.3)) if x is None else "rows"
     if x is None:
         part = math.gcd(depth, 6)
         shapes = {"kept": [draw.integer("batch", 1, 3), rows, depth], "flattened": [rows, 1, part, depth // part]}
-        x = activations(draw, {"rows": [rows, depth], "vector": [depth], **shapes}[form], _WITH_NAN)
+        x = _activations(draw, {"rows": [rows, depth], "vector": [depth], **shapes}[form], _WITH_NAN)
     else:
         depth, units = shape_of(x)[-1], min(units, 36)
     is_transposed = not draw.flag("weights by input", 0.25)
-    parameters = {"transpose_weight_matrix": is_transposed, "keep_dims": form == "kept", **fixed}
+    parameters = {"transpose_weight_matrix": is_transposed, "keep_dims": form == "kept"}
     if _scheme(draw) == "dynamic_range":
         parameters["asymmetric_quantize_inputs"] = draw.flag("asymmetric inputs")
     shape, axis = ([units, depth], 0) if is_transposed else ([depth, units], 1)
-    return weighted(draw, nw.FullyConnectedQueueDescriptor, x, shape, axis, **parameters)
+    return _weighted(draw, nw.FullyConnectedQueueDescriptor, x, shape, axis, **parameters)
 
 
-def matmul(draw: Sketch) -> nw.Tensor:
+def _matmul(draw: Sketch) -> nw.Tensor:
     layout, scheme = draw.variant.partition("-")[0], _scheme(draw)
     batch = [draw.integer("batch", 1, 4) for _ in range(draw.pick("batch rank", (0, 1, 2, 3), (2, 4, 3, 0.5)))]
     batch = [*batch, 2, 3][:2] if layout == "NHWC" else batch
@@ -228,22 +228,22 @@ def matmul(draw: Sketch) -> nw.Tensor:
         shapes.append([own[0], *matrix, own[1]] if layout == "NHWC" else [*own, *matrix])
     is_asymmetric = scheme == "dynamic_range" and draw.flag("asymmetric inputs")
     op = nw.BatchMatMulQueueDescriptor(asymmetric_quantize_inputs=is_asymmetric, rounding=_rounding(draw), **parameters)
-    x, is_constant = activations(draw, shapes[0], _WITH_NAN), draw.flag("constant y", 0.8 if scheme else 0.3)
+    x, is_constant = _activations(draw, shapes[0], _WITH_NAN), draw.flag("constant y", 0.8 if scheme else 0.3)
     if draw.is_quantized and not scheme:
         y = draw.tensor("y", shapes[1], Values((1, 0.25)), constant=is_constant)
     else:
-        y = weights(draw, shapes[1], op.operand_order(1, len(shapes[1]))[-1], depth, is_constant)
+        y = _weights(draw, shapes[1], op.operand_order(1, len(shapes[1]))[-1], depth, is_constant)
     return draw.layer(op, x, y, dtype=DataType.INT32 if scheme == "accumulators" else None)
 
 
-@generator(nw.BatchMatMulQueueDescriptor, REALS, ["vector"], weight=0.3)
+@generator(nw.BatchMatMulQueueDescriptor, USUAL_REALS, ["vector"], weight=0.3)
 def _vector_product(draw: Sketch) -> None:
     rows, depth, columns = _matrix_sizes(draw, 2000)
     shapes = draw.pick("vector", (([depth], [depth]), ([depth], [2, depth, columns]), ([2, rows, depth], [depth])))
-    draw.layer(nw.BatchMatMulQueueDescriptor(), activations(draw, shapes[0]), draw.tensor("y", shapes[1], MODEST))
+    draw.layer(nw.BatchMatMulQueueDescriptor(), _activations(draw, shapes[0]), draw.tensor("y", shapes[1], MODEST))
 
 
-@generator(nw.BatchMatMulQueueDescriptor, REALS, ["adjoint"], weight=0.2)
+@generator(nw.BatchMatMulQueueDescriptor, USUAL_REALS, ["adjoint"], weight=0.2)
 def _adjoint_product(draw: Sketch) -> None:
     shape = [draw.integer("batch", 1, 3), *[draw.integer("size", 1, 4)] * 2]
     op = nw.BatchMatMulQueueDescriptor(adjoint_x=(first := draw.flag("adjoint x")), adjoint_y=not first)
@@ -265,9 +265,9 @@ def _long_sums(draw: Sketch) -> None:
     draw.layer(op, x, w, _bias(draw, x, w, units, depth, True))
 
 
-_registered(nw.Convolution2dQueueDescriptor, LAYOUTS, 10, lambda draw: convolution(draw, draw.variant[:4]))
-_registered(nw.DepthwiseConvolution2dQueueDescriptor, LAYOUTS, 6, lambda draw: depthwise(draw, draw.variant[:4]))
-_registered(nw.Convolution3dQueueDescriptor, {"NDHWC": 1, "NCDHW": 0.4}, 1, _convolution_3d)
-_registered(nw.TransposeConvolution2dQueueDescriptor, LAYOUTS, 3, _transpose_convolution)
-_registered(nw.FullyConnectedQueueDescriptor, {"plain": 1}, 6, fully_connected)
-_registered(nw.BatchMatMulQueueDescriptor, {"plain": 1, "NHWC": 0.1}, 3, matmul)
+_register(nw.Convolution2dQueueDescriptor, LAYOUTS, 10, lambda draw: convolution(draw, draw.variant[:4]))
+_register(nw.DepthwiseConvolution2dQueueDescriptor, LAYOUTS, 6, lambda draw: depthwise(draw, draw.variant[:4]))
+_register(nw.Convolution3dQueueDescriptor, {"NDHWC": 1, "NCDHW": 0.4}, 1, _convolution_3d)
+_register(nw.TransposeConvolution2dQueueDescriptor, LAYOUTS, 3, _transpose_convolution)
+_register(nw.FullyConnectedQueueDescriptor, {"plain": 1}, 6, fully_connected)
+_register(nw.BatchMatMulQueueDescriptor, {"plain": 1, "NHWC": 0.1}, 3, _matmul)

@@ -55,8 +55,13 @@ def _same_scale_operands(draw: Sketch, values: Values) -> tuple[nw.Tensor, nw.Te
     return a, draw.like("b", a, shapes[1], values)
 
 
+def _operation_of(draw: Sketch) -> nw.QueueDescriptor:
+    """A general operator's variant names its operation. A thin form has none to choose."""
+    return draw.descriptor() if draw.variant == "plain" else draw.descriptor(operation=draw.variant)
+
+
 def _binary(draw: Sketch) -> None:
-    op = draw.descriptor(**({} if draw.variant == "plain" else {"operation": draw.variant}))
+    op = _operation_of(draw)
     operation, is_plain = op.general().parameters["operation"], draw.dtype in nw.INTEGERS
     is_unsigned = is_plain and draw.dtype.range[0] == 0
     first = second = _ADDED if operation in ("add", "sub") else _MULTIPLIED
@@ -107,7 +112,7 @@ _UNARY_VALUES = {
 
 
 def _unary(draw: Sketch) -> None:
-    op = draw.descriptor(**({} if draw.variant == "plain" else {"operation": draw.variant}))
+    op = _operation_of(draw)
     values = _UNARY_VALUES.get(op.general().parameters["operation"], ANYTHING)
     if draw.is_quantized:
         values = Values(values.reaches[:3], positive=values.positive, nonzero=values.nonzero)
@@ -128,7 +133,7 @@ _COMPARED = EVERY_TYPE - types("complex64")
 @generator(nw.EqualQueueDescriptor, _COMPARED, weight=0.05)
 @generator(nw.GreaterQueueDescriptor, _COMPARED, weight=0.05)
 def _comparison(draw: Sketch) -> None:
-    op = draw.descriptor(**({} if draw.variant == "plain" else {"operation": draw.variant}))
+    op = _operation_of(draw)
     if draw.is_quantized and draw.flag("own scales"):
         draw.keeping(op, *_operands(draw, MODEST, MODEST))
         return

@@ -5,7 +5,7 @@ from typing import Any
 
 import nnworkloads as nw
 from nnworkloads.conformance.cases.data import ANYTHING, FINITE
-from nnworkloads.conformance.cases.series import EVERY_TYPE, REALS, generator
+from nnworkloads.conformance.cases.series import EVERY_TYPE, USUAL_REALS, generator
 from nnworkloads.conformance.cases.sketch import Sketch
 from nnworkloads.conformance.cases.windows import LAYOUTS, arranged, batch_size
 from nnworkloads.shapes.dtypes import DataType
@@ -62,13 +62,13 @@ def _strided_slice(draw: Sketch) -> None:
     draw.keeping(nw.StridedSliceQueueDescriptor(**parameters), draw.tensor("x", shape))
 
 
-def _parts(draw: Sketch, least: int) -> tuple[list[int], int, list[int]]:
+def _parts(draw: Sketch, *, empty: bool = False) -> tuple[list[int], int, list[int]]:
     """A shape, an axis of it, and the sizes of parts along that."""
     shape = draw.shape(1, budget=draw.budget() // 2)
     axis = draw.axis(len(shape))
     count = draw.pick("parts", range(1, 8), (0.5, 6, 4, 2, 1, 0.5, 0.5))
     sizes = [shape[axis]] + [draw.size("part", shape[axis] + 3) for _ in range(1, count)]
-    if count > 1 and not least and draw.flag("empty part", 0.05):
+    if count > 1 and empty and draw.flag("empty part", 0.05):
         sizes[draw.integer("which part", 0, count - 1)] = 0
     return shape, axis, sizes
 
@@ -79,7 +79,7 @@ def _resized(shape: list[int], axis: int, size: int) -> list[int]:
 
 @generator(nw.SplitterQueueDescriptor, EVERY_TYPE)
 def _split(draw: Sketch) -> None:
-    shape, axis, sizes = _parts(draw, 1)
+    shape, axis, sizes = _parts(draw)
     if draw.flag("unequal"):
         op = nw.SplitterQueueDescriptor(axis=axis, sizes=tuple(sizes))
     else:
@@ -89,14 +89,16 @@ def _split(draw: Sketch) -> None:
 
 @generator(nw.UnstackQueueDescriptor, EVERY_TYPE, weight=0.6)
 def _unstack(draw: Sketch) -> None:
-    shape, axis, sizes = _parts(draw, 1)
+    shape, axis, sizes = _parts(draw)
     draw.keeping(nw.UnstackQueueDescriptor(axis=axis), draw.tensor("x", _resized(shape, axis, len(sizes))))
 
 
 @generator(nw.ConcatQueueDescriptor, EVERY_TYPE, weight=2.5)
 def _concat(draw: Sketch) -> None:
-    shape, axis, sizes = _parts(draw, 0)
-    activation = draw.activation() if draw.dtype in REALS and draw.flag("activated", 0.1) else nw.FusedActivation.NONE
+    shape, axis, sizes = _parts(draw, empty=True)
+    activation = (
+        draw.activation() if draw.dtype in USUAL_REALS and draw.flag("activated", 0.1) else nw.FusedActivation.NONE
+    )
     op = nw.ConcatQueueDescriptor(axis=axis, fused_activation=activation)
     shapes = [_resized(shape, axis, size) for size in sizes]
     first = draw.tensor("x", shapes[0])

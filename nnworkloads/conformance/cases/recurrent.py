@@ -7,7 +7,7 @@ import numpy as np
 
 import nnworkloads as nw
 from nnworkloads.conformance.cases.data import Values
-from nnworkloads.conformance.cases.series import REALS, generator
+from nnworkloads.conformance.cases.series import USUAL_REALS, generator
 from nnworkloads.conformance.cases.sketch import Sketch
 from nnworkloads.descriptors.recurrent import BIASES, GATES, MATRICES, NORMS, LstmFamily
 from nnworkloads.shapes.dtypes import Array, DataType, types
@@ -127,7 +127,7 @@ def _gru(draw: Sketch) -> None:
     draw.keeping(op, x, state, *weights, *(draw.tensor("bias", [3 * units], _UNIT, constant=True) for _ in weights))
 
 
-@generator(nw.DetectionPostProcessQueueDescriptor, REALS - types("qsymm_s8"), ["fast", "regular"], weight=0.7)
+@generator(nw.DetectionPostProcessQueueDescriptor, USUAL_REALS - types("qsymm_s8"), ["fast", "regular"], weight=0.7)
 def _detection(draw: Sketch) -> None:
     boxes, classes, is_regular = draw.size("boxes", 40), draw.integer("classes", 1, 4), draw.variant == "regular"
     op = nw.DetectionPostProcessQueueDescriptor(

@@ -8,7 +8,7 @@ import numpy as np
 
 import nnworkloads as nw
 from nnworkloads.conformance.cases.data import ANYTHING, FINITE, Values
-from nnworkloads.conformance.cases.series import EVERY_TYPE, REALS, generator
+from nnworkloads.conformance.cases.series import EVERY_TYPE, USUAL_REALS, generator
 from nnworkloads.conformance.cases.sketch import Sketch
 from nnworkloads.conformance.cases.windows import LAYOUTS, arranged, batch_size, channel_count, variants
 from nnworkloads.conformance.oracle import altered
@@ -34,7 +34,7 @@ def _resized(draw: Sketch, method: str, layout: str) -> nw.Tensor:
     channels = channel_count(draw, "channels", draw.budget() * 2 // (batch * math.prod(map(max, sizes, target))))
     x = draw.tensor("x", arranged(layout, batch, sizes, channels), ANYTHING if method == "nearest" else FINITE)
     op = altered(op, target_height=target[0], target_width=target[1])
-    return draw.either(op, x) if draw.dtype in REALS else draw.keeping(op, x)
+    return draw.either(op, x) if draw.dtype in USUAL_REALS else draw.keeping(op, x)
 
 
 def _depends_on_precision(op: nw.ResizeQueueDescriptor, size: int, target: int) -> bool:
@@ -53,7 +53,7 @@ def _depends_on_precision(op: nw.ResizeQueueDescriptor, size: int, target: int) 
     return not (np.array_equal(exact, in_single) and np.array_equal(exact, np.minimum(in_double, size - 1)))
 
 
-@generator(nw.ResizeQueueDescriptor, REALS | types("int8 uint8 int16"), variants("bilinear", LAYOUTS), weight=3)
+@generator(nw.ResizeQueueDescriptor, USUAL_REALS | types("int8 uint8 int16"), variants("bilinear", LAYOUTS), weight=3)
 @generator(nw.ResizeQueueDescriptor, EVERY_TYPE, variants("nearest", LAYOUTS), weight=2)
 def _resize(draw: Sketch) -> None:
     method, layout = draw.variant.split("-")

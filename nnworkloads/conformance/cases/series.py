@@ -13,7 +13,7 @@ from nnworkloads.shapes.dtypes import FLOATS, DataType, types
 Generator: TypeAlias = Callable[[Sketch], object]
 
 STEPPED = types("qasymm_u8 qasymm_s8 qsymm_s8 qsymm_s16")
-REALS = FLOATS | STEPPED
+USUAL_REALS = FLOATS | STEPPED  # All but the 4-bit type.
 EVERY_TYPE = frozenset(DataType)
 
 # Each type's share of the cases follows how much engines use it.

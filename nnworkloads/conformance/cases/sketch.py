@@ -159,10 +159,9 @@ class Sketch(Draw):
         """Adds a layer that may rescale its input, and mostly does not, as most engines require."""
         if self.is_quantized and self.flag("rescaled", 0.3):
             return self.layer(op, *inputs)
-        return self.keeping(altered(op, rescale=False) if self._may_state(op) else op, *inputs)
-
-    def _may_state(self, op: QueueDescriptor) -> bool:
-        return self.is_quantized and "rescale" in op.parameters and self.flag("rescale off")
+        if self.is_quantized and "rescale" in op.parameters and self.flag("rescale off"):
+            op = altered(op, rescale=False)
+        return self.keeping(op, *inputs)
 
     def _input(self, name: str, info: TensorInfo, arrays: list[Array]) -> Tensor:
         tensor = self.builder.input(name, info)

@@ -5,7 +5,7 @@ from typing import Any
 
 import nnworkloads as nw
 from nnworkloads.conformance.cases.data import INFINITIES, Values
-from nnworkloads.conformance.cases.series import REALS, generator
+from nnworkloads.conformance.cases.series import USUAL_REALS, generator
 from nnworkloads.conformance.cases.sketch import Sketch
 
 _AXES = (("depth", "z", "front", "back"), ("height", "y", "top", "bottom"), ("width", "x", "left", "right"))
@@ -84,10 +84,10 @@ def variants(kinds: str, layouts: dict[str, float]) -> dict[str, float]:
 _LAYOUTS_3D = {"NDHWC": 1, "NCDHW": 0.5}
 
 
-@generator(nw.Pooling2dQueueDescriptor, REALS, variants("average l2", LAYOUTS), weight=4)
-@generator(nw.Pooling2dQueueDescriptor, REALS | nw.INTEGERS, variants("max", LAYOUTS), weight=3)
-@generator(nw.Pooling3dQueueDescriptor, REALS, variants("average l2", _LAYOUTS_3D), weight=0.5)
-@generator(nw.Pooling3dQueueDescriptor, REALS | nw.INTEGERS, variants("max", _LAYOUTS_3D), weight=0.5)
+@generator(nw.Pooling2dQueueDescriptor, USUAL_REALS, variants("average l2", LAYOUTS), weight=4)
+@generator(nw.Pooling2dQueueDescriptor, USUAL_REALS | nw.INTEGERS, variants("max", LAYOUTS), weight=3)
+@generator(nw.Pooling3dQueueDescriptor, USUAL_REALS, variants("average l2", _LAYOUTS_3D), weight=0.5)
+@generator(nw.Pooling3dQueueDescriptor, USUAL_REALS | nw.INTEGERS, variants("max", _LAYOUTS_3D), weight=0.5)
 def _pooling(draw: Sketch) -> None:
     kind, layout = draw.variant.split("-")
     pool(draw, kind, layout)

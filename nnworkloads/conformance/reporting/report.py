@@ -12,6 +12,7 @@ from attrs import Factory, asdict, define, evolve, field, frozen
 from nnworkloads.conformance.cases import Level
 from nnworkloads.conformance.checking import Outcome, Result, pooled_rounding
 from nnworkloads.conformance.reporting.known import KnownFailures
+from nnworkloads.dispatch.constraints import expect
 from nnworkloads.formats.documents import read_document
 
 FORMAT_VERSION = 1
@@ -125,8 +126,8 @@ def read_results(path: Path) -> tuple[int, dict[str, Result]]:
     """The seed of a stored run, and its results by id."""
 
     def build(document: dict[str, Any]) -> tuple[int, dict[str, Result]]:
-        results = [Result.from_dict({**case, "id": case["id"] + "", "rounding": None}) for case in document["cases"]]
-        return int(document["seed"]), {result.id: result for result in results}
+        results = [Result.from_dict({**case, "rounding": None}) for case in document["cases"]]
+        return int(document["seed"]), {expect(result.id, str, "a case's id"): result for result in results}
 
     return read_document(path / "report.json" if path.is_dir() else path, "a conformance report", FORMAT_VERSION, build)
 

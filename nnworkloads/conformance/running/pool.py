@@ -47,6 +47,12 @@ def results_of(pool: Sequence[Worker], tasks: Iterable[Task]) -> Iterator[Result
 
 def fill(run: Run, pool: Sequence[Worker], only: Collection[str], seconds: float, progress: Progress) -> None:
     """Adds each result to the run as it arrives, so that an interruption loses none. `seconds` bounds `deep`."""
+
+    def add(ids: Iterable[str], total: int | None) -> None:
+        for result in results_of(pool, (Task(id, run.seed) for id in ids)):
+            run.results.append(result)
+            progress("cases", len(run.results), total)
+
     ids: Iterable[str] = case_ids(run.level, only)
     if run.level is Level.DEEP:
         for worker in pool:  # The budget is for cases, and an engine may take long to start.
@@ -55,15 +61,10 @@ def fill(run: Run, pool: Sequence[Worker], only: Collection[str], seconds: float
         ids, total = takewhile(lambda _: monotonic() < end, ids), None
     else:
         total = len(ids := list(ids))
-    for extending in (False, True):
-        if extending and not only:  # A backend that supports little gets more cases of that little.
-            ids = extra_ids(run.level, [r.id for r in run.results if r.outcome is not Outcome.UNSUPPORTED])
-            total = len(run.results) + len(ids)
-        elif extending:
-            break
-        for result in results_of(pool, (Task(id, run.seed) for id in ids)):
-            run.results.append(result)
-            progress("cases", len(run.results), total)
+    add(ids, total)
+    if not only:  # A backend that supports little gets more cases of that little.
+        extra = extra_ids(run.level, [r.id for r in run.results if r.outcome is not Outcome.UNSUPPORTED])
+        add(extra, len(run.results) + len(extra))
     run.results = with_pooled_bias(run.results)
     shrink_failures(run, pool[0], SHRINKING_SECONDS[run.level], progress)
 
