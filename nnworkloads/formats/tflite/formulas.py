@@ -17,6 +17,8 @@ from nnworkloads.shapes.tensor import TensorInfo
 Operand: TypeAlias = "Term | float"
 
 FLOAT32 = types("float32")
+SINGLE_AND_HALF = types("float32 float16")
+WIDE = types("float32 int32 int64")
 BYTES = types("qasymm_u8 qasymm_s8 qsymm_s8")
 SIGNED = types("qasymm_s8 qsymm_s8 qsymm_s16")
 SCALED = BYTES | SIGNED

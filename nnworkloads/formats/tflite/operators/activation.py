@@ -14,6 +14,8 @@ from nnworkloads.formats.tflite.formulas import (
     FLOAT32,
     SCALED,
     SIGNED,
+    SINGLE_AND_HALF,
+    WIDE,
     Term,
     takes,
     widened,
@@ -24,11 +26,8 @@ from nnworkloads.formats.tflite.lowering import Lowering, writes
 from nnworkloads.formats.tflite.operators.elementwise import KERNELS
 from nnworkloads.formats.tflite.reading import Operator, reads
 from nnworkloads.graph.graph import Layer, Tensor
-from nnworkloads.shapes.dtypes import INTEGERS, QUANTIZED, DataType, types
+from nnworkloads.shapes.dtypes import INTEGERS, QUANTIZED, DataType
 from nnworkloads.shapes.tensor import TensorInfo
-
-_FLOATS = types("float32 float16")
-_NUMBERS = types("float32 int32 int64")
 
 # The builtins that clamp, by their bounds, and those without options: each with the types that LiteRT has it for.
 _CLAMPS = {
@@ -38,8 +37,8 @@ _CLAMPS = {
     (0.0, 1.0): ("RELU_0_TO_1", BYTES),  # Few engines know it, and floats can do without.
 }
 _PLAIN = {
-    "sigmoid": ("LOGISTIC", SCALED | _FLOATS),
-    "tanh": ("TANH", SCALED | _FLOATS),
+    "sigmoid": ("LOGISTIC", SCALED | SINGLE_AND_HALF),
+    "tanh": ("TANH", SCALED | SINGLE_AND_HALF),
     "elu": ("ELU", (BYTES & SIGNED) | FLOAT32),
     "hard_swish": ("HARD_SWISH", BYTES | FLOAT32),
     "square": ("SQUARE", FLOAT32),
@@ -115,7 +114,7 @@ def write_clamp(out: Lowering, x: Tensor, output: Tensor, low: float, high: floa
     if x.info.dtype not in INTEGERS and (takes(kernels, x, output) or DataType.FLOAT32 in kernels):
         write_builtin(out, builtin, [x], output, kernels)
         return
-    (term,) = widened(out, [x], _NUMBERS)
+    (term,) = widened(out, [x], WIDE)
     least, greatest = x.info.dtype.range if x.info.dtype in INTEGERS else (-math.inf, math.inf)
     if low > least:
         term = term.call("MAXIMUM", min(low, greatest))
@@ -142,9 +141,11 @@ def _write_activation(out: Lowering, op: ActivationQueueDescriptor, layer: Layer
     elif name == "leaky_relu":
         write_builtin(out, "LEAKY_RELU", [x], output, SCALED | FLOAT32, "LeakyReluOptions", alpha=op.a)
     elif name in ("gelu", "gelu_tanh"):
-        write_builtin(out, "GELU", [x], output, SCALED | _FLOATS, "GeluOptions", approximate=name == "gelu_tanh")
+        write_builtin(
+            out, "GELU", [x], output, SCALED | SINGLE_AND_HALF, "GeluOptions", approximate=name == "gelu_tanh"
+        )
     elif name == "square" and x.info.dtype in INTEGERS:
-        write_formula(out, [x], output, lambda x: x * x, _NUMBERS)
+        write_formula(out, [x], output, lambda x: x * x, WIDE)
     elif name in _PLAIN and is_usual:
         builtin, kernels = _PLAIN[name]
         suits = x.info.dtype in QUANTIZED and _output_suits(name, x.info, output.info)

@@ -23,6 +23,7 @@ from nnworkloads.formats.tflite.formulas import (
     FLOAT32,
     SCALED,
     SIGNED,
+    WIDE,
     Term,
     write_builtin,
     write_formula,
@@ -41,7 +42,7 @@ _BITS = INTEGERS - types("int64 uint64")
 # Each operation's builtin, and the types for which LiteRT's kernel means the same.
 _BINARY = {
     "add": ("ADD", SCALED | types("float32 float16 int32 int64")),
-    "sub": ("SUB", SCALED | types("float32 int32 int64")),
+    "sub": ("SUB", SCALED | WIDE),
     "mul": ("MUL", SCALED | types("float32 float16 int32 int64 uint32 complex64")),
     "div": ("DIV", SCALED | types("float32 int32")),
     "maximum": ("MAXIMUM", SCALED | _ORDERED | types("int8 uint8")),
@@ -56,7 +57,8 @@ _BINARY = {
 }
 _OPERATIONS = {builtin: BinaryOperation(name) for name, (builtin, _) in _BINARY.items()}
 _FUSING = ("ADD", "SUB", "MUL", "DIV")
-_COMPARISONS = {name.upper().replace("_OR_", "_"): name for name in ComparisonOperation}
+_COMPARISON_BUILTINS = {name: name.upper().replace("_OR_", "_") for name in ComparisonOperation}
+_COMPARISONS = {builtin: name for name, builtin in _COMPARISON_BUILTINS.items()}
 _LOGICAL = {"logical_and": "LOGICAL_AND", "logical_or": "LOGICAL_OR", "logical_xor": "NOT_EQUAL"}
 
 
@@ -154,7 +156,7 @@ def _read_comparison(op: Operator) -> None:
 
 @writes(ComparisonQueueDescriptor)
 def _write_comparison(out: Lowering, op: ComparisonQueueDescriptor, layer: Layer) -> None:
-    builtin, (a, b) = op.operation.upper().replace("_OR_", "_"), layer.inputs
+    builtin, (a, b) = _COMPARISON_BUILTINS[op.operation], layer.inputs
     kernels = types("float32 float16 int32 int64")  # Before 2.5, LiteRT miscompares 16-bit integers.
     kernels |= types("bool") if op.operation in ("equal", "not_equal") else set()
     if a.info.dtype in kernels or (a.info.dtype in BYTES and max(a.info.scale, b.info.scale) < 1):
@@ -201,5 +203,4 @@ def _write_prelu(out: Lowering, op: PreluQueueDescriptor, layer: Layer) -> None:
         kernels = SCALED | FLOAT32 if alpha.info.dtype in BYTES else FLOAT32  # LiteRT reads 16-bit slopes as bytes.
         write_builtin(out, "PRELU", layer.inputs, output, kernels)
     else:
-        kernels = types("float32 int32 int64")
-        write_formula(out, [x, alpha], output, lambda x, a: x.call("MAXIMUM", 0) + x.call("MINIMUM", 0) * a, kernels)
+        write_formula(out, [x, alpha], output, lambda x, a: x.call("MAXIMUM", 0) + x.call("MINIMUM", 0) * a, WIDE)

@@ -24,7 +24,13 @@ from nnworkloads.formats.tflite.operators.images import (
     padded,
     window_options,
 )
-from nnworkloads.formats.tflite.operators.weights import bias_vector, kernel_types, operands, per_channel, widened
+from nnworkloads.formats.tflite.operators.weights import (
+    bias_vector,
+    in_whole_bytes,
+    kernel_types,
+    operands,
+    per_channel,
+)
 from nnworkloads.formats.tflite.reading import Operator, reads
 from nnworkloads.graph.graph import Layer, Tensor
 from nnworkloads.shapes.dims import Size
@@ -86,7 +92,7 @@ def _write_convolution(out: Lowering, op: Convolution, layer: Layer) -> None:
     elif is_depthwise or (infos[1].shape[order[-1]] == 1 and groups != 1 and not _sums_int16_in_32_bits(layer)):
         builtin, table, channel_axis = "DEPTHWISE_CONV_2D", "DepthwiseConv2DOptions", 3
         weights = _reordered(out, weights, (order[3], order[1], order[2], order[0]))
-        weights = weights if infos[0].dtype.numpy == np.int8 else widened(weights)
+        weights = weights if infos[0].dtype.numpy == np.int8 else in_whole_bytes(weights)
         options["depth_multiplier"] = multiplier if isinstance(multiplier := filters // groups, int) else 0
     else:
         builtin, table, channel_axis = "CONV_2D", "Conv2DOptions", 0
@@ -106,7 +112,7 @@ def _write_convolution(out: Lowering, op: Convolution, layer: Layer) -> None:
 @writes(TransposeConvolution2dQueueDescriptor)
 def _write_transposed(out: Lowering, op: TransposeConvolution2dQueueDescriptor, layer: Layer) -> None:
     infos = tuple(tensor.info for tensor in layer.inputs)
-    windows, weights = op.windows(infos), _reordered(out, widened(_weights(layer)), op.weight_order)
+    windows, weights = op.windows(infos), _reordered(out, in_whole_bytes(_weights(layer)), op.weight_order)
     with (
         channels_last(out, layer, op.data_layout) as (image, output),
         kernel_types(out, image, weights, output, 0) as (x, weights, y),

@@ -14,7 +14,7 @@ from nnworkloads.descriptors.creation import (
 from nnworkloads.descriptors.findings import Code
 from nnworkloads.descriptors.joining import BroadcastToQueueDescriptor
 from nnworkloads.formats.tflite.lowering import Lowering, writes
-from nnworkloads.formats.tflite.operators.moving import element, one_int, reshaped, sizes_tensor, step
+from nnworkloads.formats.tflite.operators.moving import element, one_int, one_size, reshaped, sizes_tensor, step
 from nnworkloads.formats.tflite.reading import NotModelled, Operator, reads
 from nnworkloads.formats.tflite.schema import type_code
 from nnworkloads.graph.graph import Layer, Tensor
@@ -49,7 +49,7 @@ def _write_fill(out: Lowering, op: FillQueueDescriptor, layer: Layer) -> None:
 def _read_range(op: Operator) -> None:
     dtype = op[0].info.dtype
     if dtype in INTEGERS:
-        (start,), (limit,) = op.sizes(0), op.sizes(1)
+        start, limit = one_size(op, 0), one_size(op, 1)
         op.emit(RangeQueueDescriptor(start=start, limit=limit, delta=one_int(op, 2), dtype=dtype))
         return
     first, last, delta = (op.constant(position).reshape(()) for position in range(3))

@@ -33,7 +33,8 @@ def _read_detection(op: Operator) -> None:
                 parameters[name] = options[key].AsInt if name in _WHOLE else options[key].AsFloat
     except (struct.error, LookupError, TypeError, ValueError) as error:
         raise FormatError(f"its options are not a FlexBuffers map of numbers: {error}") from error
-    descriptor = DetectionPostProcessQueueDescriptor(**parameters | {"use_regular_nms": bool(parameters[_WHOLE[-1]])})  # type: ignore[arg-type]
+    parameters["use_regular_nms"] = bool(parameters["use_regular_nms"])
+    descriptor = DetectionPostProcessQueueDescriptor(**parameters)  # type: ignore[arg-type]
     # Converters cannot infer a custom operator's outputs, so what a file says of them means nothing.
     emit_into(op, descriptor, op.inputs, op.node.outputs, [TensorInfo(None, DataType.FLOAT32)] * len(op.node.outputs))
 

@@ -4,28 +4,26 @@ import math
 from collections.abc import Callable
 
 from nnworkloads.descriptors.elementwise import ElementwiseUnaryQueueDescriptor, UnaryOperation
-from nnworkloads.formats.tflite.formulas import FLOAT32, SIGNED, Term, write_builtin, write_formula
+from nnworkloads.formats.tflite.formulas import FLOAT32, SIGNED, SINGLE_AND_HALF, Term, write_builtin, write_formula
 from nnworkloads.formats.tflite.lowering import Lowering, writes
 from nnworkloads.formats.tflite.operators.conversion import emit_on_stored_values
 from nnworkloads.formats.tflite.reading import Operator, reads
 from nnworkloads.graph.graph import Layer
 from nnworkloads.shapes.dtypes import INTEGERS, DataType, types
 
-_FLOATS = types("float32 float16")
-
 # The builtins, which have their operations' names, and the types for which LiteRT's kernel means the same.
 KERNELS = {
     "ABS": SIGNED | types("float32 int16 int32"),
-    "NEG": _FLOATS | types("int8 int16 int32 int64"),
+    "NEG": SINGLE_AND_HALF | types("int8 int16 int32 int64"),
     "EXP": SIGNED | FLOAT32,
     "LOG": SIGNED | FLOAT32,
     "SQRT": SIGNED | FLOAT32,
     "RSQRT": SIGNED | FLOAT32,
-    "SIN": _FLOATS,
-    "COS": _FLOATS,
+    "SIN": SINGLE_AND_HALF,
+    "COS": SINGLE_AND_HALF,
     "CEIL": FLOAT32,
-    "FLOOR": _FLOATS,
-    "ROUND": _FLOATS,
+    "FLOOR": SINGLE_AND_HALF,
+    "ROUND": SINGLE_AND_HALF,
     "SIGN": types("float32 float64 int32"),
     "LOGICAL_NOT": types("bool"),
     **dict.fromkeys(("REAL", "IMAG", "COMPLEX_ABS"), types("complex64")),

@@ -94,10 +94,8 @@ def padded(out: Lowering, x: Tensor, windows: Sequence[Window], value: float | N
         if (sizes[-1] - window.span) // window.stride + 1 != window.count:
             raise UnsupportedError("its padding depends on a dynamic dim; fix the dim first")
     info = x.info
-    result, inputs = (
-        out.temporary(info.with_shape((info.shape[0], *sizes, info.shape[-1]))),
-        [x, out.ints([(0, 0), *pads, (0, 0)])],
-    )
+    result = out.temporary(info.with_shape((info.shape[0], *sizes, info.shape[-1])))
+    inputs = [x, out.ints([(0, 0), *pads, (0, 0)])]
     if value is None:
         out.operator("PAD", inputs, [result])
     else:

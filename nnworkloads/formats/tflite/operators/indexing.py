@@ -22,7 +22,7 @@ from nnworkloads.descriptors.reshaping import ReshapeQueueDescriptor
 from nnworkloads.errors import UnsupportedError
 from nnworkloads.formats.tflite.formulas import write_builtin
 from nnworkloads.formats.tflite.lowering import Lowering, writes
-from nnworkloads.formats.tflite.operators.moving import element, fixed, reshaped, sizes_tensor, step
+from nnworkloads.formats.tflite.operators.moving import element, fixed, one_size, reshaped, sizes_tensor, step
 from nnworkloads.formats.tflite.reading import NotModelled, Operator, reads
 from nnworkloads.graph.graph import Layer, Tensor
 from nnworkloads.shapes.caps import CAPS
@@ -224,8 +224,7 @@ def _write_dynamic_update_slice(out: Lowering, op: DynamicUpdateSliceQueueDescri
 
 @reads("ONE_HOT")
 def _read_one_hot(op: Operator) -> None:
-    (depth,) = op.sizes(1)
-    op.emit(OneHotQueueDescriptor(depth=depth, axis=op.options["axis"]), op[0], op[2], op[3])
+    op.emit(OneHotQueueDescriptor(depth=one_size(op, 1), axis=op.options["axis"]), op[0], op[2], op[3])
 
 
 @writes(OneHotQueueDescriptor)

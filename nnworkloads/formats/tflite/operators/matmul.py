@@ -6,11 +6,11 @@ from nnworkloads.formats.tflite.lowering import Lowering, writes
 from nnworkloads.formats.tflite.operators.moving import reshaped
 from nnworkloads.formats.tflite.operators.weights import (
     bias_vector,
+    in_whole_bytes,
     kernel_types,
     operands,
     recoded,
     result_in,
-    widened,
 )
 from nnworkloads.formats.tflite.reading import NotModelled, Operator, reads
 from nnworkloads.graph.graph import Layer, Tensor
@@ -108,7 +108,7 @@ def _product(out: Lowering, op: BatchMatMulQueueDescriptor, x: Tensor, y: Tensor
         x = out.transposed(x, (*range(x.info.rank - 2), x.info.rank - 1, x.info.rank - 2)) if op.transpose_x else x
         _fully_connected(out, dense, output, x, y)
         return
-    x, y = recoded(out, x, signed=True), recoded(out, widened(y), signed=True)
+    x, y = recoded(out, x, signed=True), recoded(out, in_whole_bytes(y), signed=True)
     is_raw = x.info.dtype.numpy == y.info.dtype.numpy == "int8" and output.info.dtype is DataType.INT32
     is_real = {x.info.dtype, y.info.dtype} <= FLOATS | QUANTIZED
     is_plain = is_real and x.info.dtype.numpy.itemsize == output.info.dtype.numpy.itemsize

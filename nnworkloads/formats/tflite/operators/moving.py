@@ -1,7 +1,7 @@
 """Steps that the rows of the data-moving operators share."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -16,9 +16,18 @@ from nnworkloads.shapes.dims import Dim, Size
 from nnworkloads.shapes.dtypes import DataType
 from nnworkloads.shapes.tensor import TensorInfo
 
+_Value = TypeVar("_Value")
+
 
 def one_int(op: Operator, position: int) -> int:
-    values = op.ints(position)
+    return _only(op.ints(position), position)
+
+
+def one_size(op: Operator, position: int) -> Size:
+    return _only(op.sizes(position), position)
+
+
+def _only(values: Sequence[_Value], position: int) -> _Value:
     if len(values) != 1:
         raise FormatError(f"input {position} must have one element, not {len(values)}")
     return values[0]

@@ -94,7 +94,7 @@ def _write_pooling(out: Lowering, op: Pooling, layer: Layer) -> None:
         raise UnsupportedError("TFLite cannot pool a window that covers only padding")
     padding = implicit_padding(windows)
     counts_pads = op.padding_method is PaddingMethod.IGNORE_VALUE and op.pool_type is not PoolingAlgorithm.MAX
-    if counts_pads and padding == SAME and any(window[4:6] != (0, 0) for window in windows):
+    if counts_pads and padding == SAME and any(window.before != 0 or window.after != 0 for window in windows):
         padding = None
     correction = None if padding is not None else _correction(op, info, windows)
     rescales = op.rescale and info.quantization != layer.outputs[0].info.quantization

@@ -9,24 +9,23 @@ from nnworkloads.descriptors.reduction import (
     TopKQueueDescriptor,
 )
 from nnworkloads.descriptors.reshaping import ReshapeQueueDescriptor
-from nnworkloads.errors import FormatError, UnsupportedError
-from nnworkloads.formats.tflite.formulas import BYTES, SCALED, SIGNED, Term, takes, widened
+from nnworkloads.errors import UnsupportedError
+from nnworkloads.formats.tflite.formulas import BYTES, SCALED, SIGNED, WIDE, Term, takes, widened
 from nnworkloads.formats.tflite.lowering import Lowering, writes
+from nnworkloads.formats.tflite.operators.moving import one_int, one_size
 from nnworkloads.formats.tflite.reading import Operator, reads
 from nnworkloads.formats.tflite.schema import type_code
 from nnworkloads.graph.graph import Layer, Tensor
-from nnworkloads.shapes.dims import Size
 from nnworkloads.shapes.dtypes import INTEGERS, QUANTIZED, DataType, types
 from nnworkloads.shapes.tensor import TensorInfo
 
-_NUMBERS = types("float32 int32 int64")
-_ORDERED = SCALED | _NUMBERS | types("int8 int16 uint8")
+_ORDERED = SCALED | WIDE | types("int8 int16 uint8")
 
 # Each operation's builtin, and the types for which LiteRT's kernel means the same.
 _REDUCTIONS = {
-    "sum": ("SUM", SCALED | _NUMBERS),
-    "mean": ("MEAN", SCALED | _NUMBERS),
-    "prod": ("REDUCE_PROD", SIGNED | _NUMBERS),
+    "sum": ("SUM", SCALED | WIDE),
+    "mean": ("MEAN", SCALED | WIDE),
+    "prod": ("REDUCE_PROD", SIGNED | WIDE),
     "max": ("REDUCE_MAX", _ORDERED),
     "min": ("REDUCE_MIN", _ORDERED),
     "any": ("REDUCE_ANY", types("bool")),
@@ -38,12 +37,6 @@ _OPERATIONS = {builtin: ReduceOperation(name) for name, (builtin, _) in _REDUCTI
 def _operand(out: Lowering, layer: Layer, kernels: frozenset[DataType]) -> Term:
     (x,) = layer.inputs
     return Term(out, x) if takes(kernels, x, *layer.outputs) else widened(out, [x], kernels)[0]
-
-
-def _only(values: tuple[Size, ...]) -> Size:
-    if len(values) != 1:
-        raise FormatError(f"input 1 must have one element, not {len(values)}")
-    return values[0]
 
 
 @reads(*_OPERATIONS)
@@ -79,7 +72,7 @@ def _write_reduce(out: Lowering, op: ReduceQueueDescriptor, layer: Layer) -> Non
 @reads("ARG_MAX", "ARG_MIN")
 def _read_arg_min_max(op: Operator) -> None:
     function = ArgMinMaxFunction(op.builtin.removeprefix("ARG_"))
-    op.emit(ArgMinMaxQueueDescriptor(function=function, axis=int(_only(op.ints(1)))), op[0])
+    op.emit(ArgMinMaxQueueDescriptor(function=function, axis=one_int(op, 1)), op[0])
 
 
 @writes(ArgMinMaxQueueDescriptor)
@@ -100,18 +93,18 @@ def _write_arg_min_max(out: Lowering, op: ArgMinMaxQueueDescriptor, layer: Layer
 @reads("CUMSUM")
 def _read_cumsum(op: Operator) -> None:
     exclusive, reverse = bool(op.options["exclusive"]), bool(op.options["reverse"])
-    op.emit(CumSumQueueDescriptor(axis=int(_only(op.ints(1))), exclusive=exclusive, reverse=reverse), op[0])
+    op.emit(CumSumQueueDescriptor(axis=one_int(op, 1), exclusive=exclusive, reverse=reverse), op[0])
 
 
 @writes(CumSumQueueDescriptor)
 def _write_cumsum(out: Lowering, op: CumSumQueueDescriptor, layer: Layer) -> None:
-    x, options = _operand(out, layer, _NUMBERS), {"exclusive": op.exclusive, "reverse": op.reverse}
+    x, options = _operand(out, layer, WIDE), {"exclusive": op.exclusive, "reverse": op.reverse}
     x.call("CUMSUM", x.ints(op.axis), table="CumsumOptions", result=x.info, **options).into(layer.outputs[0])
 
 
 @reads("TOPK_V2")
 def _read_top_k(op: Operator) -> None:
-    op.emit(TopKQueueDescriptor(k=_only(op.sizes(1))), op[0])
+    op.emit(TopKQueueDescriptor(k=one_size(op, 1)), op[0])
 
 
 def _reversed_order(x: Term) -> Term:
@@ -121,7 +114,7 @@ def _reversed_order(x: Term) -> Term:
 
 @writes(TopKQueueDescriptor)
 def _write_top_k(out: Lowering, op: TopKQueueDescriptor, layer: Layer) -> None:
-    x = _operand(out, layer, _ORDERED if op.largest else _NUMBERS).swap_with_last(op.axis)
+    x = _operand(out, layer, _ORDERED if op.largest else WIDE).swap_with_last(op.axis)
     x = x if op.largest else _reversed_order(x)
     shape = (*x.info.shape[:-1], op.k)
     made: list[Tensor] = [out.temporary(x.info.with_shape(shape)), out.temporary(TensorInfo(shape, DataType.INT32))]

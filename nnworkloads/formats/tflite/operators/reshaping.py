@@ -104,7 +104,8 @@ def _write_reverse(out: Lowering, op: ReverseV2QueueDescriptor, layer: Layer) ->
         return
     runs: list[list[int]] = []  # LiteRT reverses only neighbouring axes at once.
     for axis in sorted(int(axis) % x.info.rank for axis in np.ravel(axes)):
-        runs += [] if runs and runs[-1][-1] == axis - 1 else [[]]
+        if not runs or runs[-1][-1] != axis - 1:
+            runs.append([])
         runs[-1].append(axis)
     for run in runs:
         x = step(out, "REVERSE_V2", [x, out.ints(run)], y if run is runs[-1] else y.info)
@@ -129,7 +130,7 @@ def _to_channels_last(out: Lowering, layout: DataLayout, x: Tensor) -> Tensor:
     return out.transposed(x, (0, *range(2, x.info.rank), 1)) if layout.channels_first else x
 
 
-def _finish(
+def _step_in_layout(
     out: Lowering, layout: DataLayout, builtin: str, inputs: list[Tensor], y: Tensor, *table: str, **options: Any
 ) -> None:
     """Adds an operator that works with the channels last, and brings its result to the layout."""
@@ -149,7 +150,7 @@ def _read_space_to_depth(op: Operator) -> None:
 @writes(SpaceToDepthQueueDescriptor)
 def _write_space_to_depth(out: Lowering, op: SpaceToDepthQueueDescriptor, layer: Layer) -> None:
     x, (y,) = _to_channels_last(out, op.data_layout, layer.inputs[0]), layer.outputs
-    _finish(out, op.data_layout, "SPACE_TO_DEPTH", [x], y, "SpaceToDepthOptions", block_size=op.block_size)
+    _step_in_layout(out, op.data_layout, "SPACE_TO_DEPTH", [x], y, "SpaceToDepthOptions", block_size=op.block_size)
 
 
 @reads("DEPTH_TO_SPACE")
@@ -162,7 +163,7 @@ def _write_depth_to_space(out: Lowering, op: DepthToSpaceQueueDescriptor, layer:
     x, (y,) = _to_channels_last(out, op.data_layout, layer.inputs[0]), layer.outputs
     if op.mode is DepthToSpaceMode.CRD and (depth := fixed(x.info.shape[3]) // op.block_size**2) > 1:
         x = _shuffled(out, x, 3, depth, x.info.shape)
-    _finish(out, op.data_layout, "DEPTH_TO_SPACE", [x], y, "DepthToSpaceOptions", block_size=op.block_size)
+    _step_in_layout(out, op.data_layout, "DEPTH_TO_SPACE", [x], y, "DepthToSpaceOptions", block_size=op.block_size)
 
 
 @reads("SPACE_TO_BATCH_ND")
@@ -185,4 +186,6 @@ def _write_blocks(
         raise UnsupportedError("TFLite moves blocks of one or two spatial axes, between a batch and channels")
     blocks, margins = op.block_shape + (1,) * missing, op.margins + ((0, 0),) * missing
     builtin = "SPACE_TO_BATCH_ND" if isinstance(op, SpaceToBatchNdQueueDescriptor) else "BATCH_TO_SPACE_ND"
-    _finish(out, op.data_layout, builtin, [x, out.ints(blocks), sizes_tensor(out, margins, x)], layer.outputs[0])
+    _step_in_layout(
+        out, op.data_layout, builtin, [x, out.ints(blocks), sizes_tensor(out, margins, x)], layer.outputs[0]
+    )

@@ -48,7 +48,7 @@ def kernel_types(
         yield recoded(out, x, signed=signed), recoded(out, weights, signed=signed), result
 
 
-def widened(weights: Tensor) -> Tensor:
+def in_whole_bytes(weights: Tensor) -> Tensor:
     """4-bit weights in whole bytes, for a kernel that refuses or misreads packed ones."""
     info = weights.info
     if info.dtype is not DataType.QSYMM_S4:
