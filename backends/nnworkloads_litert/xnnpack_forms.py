@@ -74,12 +74,12 @@ def _narrow_convolution(op: nw.Convolution2dQueueDescriptor, layer: nw.Layer) ->
     pixels = y.info.shape[:3]
     if count == 1 and 1 < height * width <= _MOST_DEPTHWISE_TAPS and depth >= _LEAST_DEPTHWISE_CHANNELS:
         names = set(op.parameters) - {"groups", "bias_enabled", "fused_activation"}
-        first: nw.QueueDescriptor = nw.DepthwiseConvolution2dQueueDescriptor(**{n: op.parameters[n] for n in names})
+        depthwise = nw.DepthwiseConvolution2dQueueDescriptor(**{n: op.parameters[n] for n in names})
         terms = nw.Tensor("terms", y.info.with_shape((*pixels, depth)))
         sums, total = nw.Tensor("sums", y.info), nw.AdditionQueueDescriptor(fused_activation=op.fused_activation)
         offset = _constant(np.ravel(bias[0].info.value if bias else 0))  # type: ignore[arg-type]
         return [
-            nw.Layer(layer.name, first, (x, weights), (terms,)),
+            nw.Layer(layer.name, depthwise, (x, weights), (terms,)),
             nw.Layer(layer.name, nw.ReduceQueueDescriptor(v_axis=(3,), keep_dims=True), (terms,), (sums,)),
             nw.Layer(layer.name, total.general(), (sums, offset), (y,)),
         ]

@@ -1,7 +1,6 @@
 """Mutants of the TFLite files that our writer makes of conformance cases. LiteRT's own bindings take them apart."""
 
 import copy
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache, lru_cache
@@ -178,7 +177,7 @@ def _other_operator(random: Random, model: Any, graph: Any) -> None:
     op, name = random.choice(graph.operators), random.choice(list(_BUILTINS))
     _set_builtin(model, op, name)
     for table in _OPTIONS:
-        if table.lower() == re.sub("_", "", name).lower() + "options":
+        if table.lower() == name.replace("_", "").lower() + "options":
             _set_options(op, getattr(schema, f"{table}T")())
 
 

@@ -67,7 +67,7 @@ def compare(oracle: Oracle, name: str, count: int, seed: int) -> Tally:
             faults = workload.faults()
         except Exception as error:
             raise AssertionError(f"validation itself fails for {workload}") from error
-        if (key := repr(workload)) not in seen and tally.total < count and not workload.is_later:
+        if (key := repr(workload)) not in seen and tally.total < count and not workload.needs_newer_armnn:
             seen.add(key)
             tally.add(workload, faults, ask(oracle, workload))
         return faults

@@ -9,8 +9,9 @@ import jinja2
 from nnworkloads import Code, Finding
 from tools.oracle.differential import Tally
 from tools.oracle.workload import Workload
+from tools.sysroot import CHECKOUT
 
-PAGE = Path(__file__).resolve().parents[2] / "docs" / "armnn-differences.md"
+PAGE = CHECKOUT / "docs" / "armnn-differences.md"
 
 # A rejection with any other code fails the comparison until someone has judged it and explained it here.
 REASONS = {

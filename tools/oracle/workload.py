@@ -41,7 +41,7 @@ class Workload(NamedTuple):
         return cls(op, inputs, op.infer(inputs))
 
     @property
-    def is_later(self) -> bool:
+    def needs_newer_armnn(self) -> bool:
         """Whether it asks for a function that Arm NN gained after 23.08."""
         return any(value in _AFTER_23_08 for value in self.op.parameters.values())
 
