@@ -147,6 +147,7 @@ from .dispatch.backend import Executable as Executable
 from .dispatch.backend import Kernel as Kernel
 from .dispatch.backend import KernelBackend as KernelBackend
 from .dispatch.backend import Options as Options
+from .dispatch.cores import usable_cores as usable_cores
 from .dispatch.placement import Placement as Placement
 from .dispatch.program import in_steps as in_steps
 from .dispatch.quiet import quiet as quiet

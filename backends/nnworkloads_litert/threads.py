@@ -1,11 +1,8 @@
 """How many threads a subgraph is worth. XNNPACK's threads meet after every layer, which costs more than a small one."""
 
 import math
-import os
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
-from pathlib import Path
 from timeit import repeat
 
 import numpy as np
@@ -24,7 +21,7 @@ _LEAST_GAIN = 1.03
 
 def with_best_threads(graph: nw.Graph, load: Callable[[int], nw.Executable]) -> nw.Executable:
     """What `load(threads)` gives for the best number. Only a subgraph that is small, and so quick to try, is timed."""
-    work, cores = sum(map(_work, graph.layers)) / max(len(graph.layers), 1), usable_cores()
+    work, cores = sum(map(_work, graph.layers)) / max(len(graph.layers), 1), nw.usable_cores()
     if work < _NEVER_WORTH_IT or cores == 1:
         return load(1)
     if work > _ALWAYS_WORTH_IT:  # On a middling core a layer takes 4 * work / n + n, which is least at this n.
@@ -48,12 +45,3 @@ def _work(layer: nw.Layer) -> float:
     return (
         products / (_INTEGER_MULTIPLY_ACCUMULATES if is_integer else _FLOAT_MULTIPLY_ACCUMULATES) + moved / _BYTES_MOVED
     )
-
-
-def usable_cores() -> int:
-    """Those that the process may run on, within its container's quota: waiting threads spin, and use that up."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    with suppress(OSError, ValueError):  # There is no quota, or it is "max".
-        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_bytes().split())
-        return min(cores, max(quota // period, 1))
-    return cores

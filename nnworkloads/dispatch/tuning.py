@@ -1,11 +1,11 @@
 """Times other plans for a graph on this machine, and keeps the fastest."""
 
-import os
 from collections.abc import Iterator, Sequence
 from time import perf_counter
 
 from attrs import evolve
 
+from nnworkloads.dispatch.cores import usable_cores
 from nnworkloads.dispatch.plan import Declined, Plan, Router
 from nnworkloads.dispatch.samples import random_inputs
 from nnworkloads.errors import Error
@@ -45,7 +45,7 @@ def tuned_plan(router: Router) -> Plan:
 
 
 def _thread_counts() -> list[int]:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = usable_cores()
     return sorted({cores, *(2**power for power in range(cores.bit_length()))})
 
 

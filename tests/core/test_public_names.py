@@ -14,7 +14,7 @@ NAMES = """
     UnaryOperation UnsupportedError ValidationError Verdict Window WorkloadInfo all_of any_of at_most backends bounds
     ceil_div check check_target compile descriptor dim_name dispatch equal get_backend in_steps infer_onnx_node
     is_dynamic is_named is_static is_unnamed load maximum minimum negate promote promoted_type quiet random_inputs
-    register_onnx_operator static_value substitute tflite_operators to_tflite workload_graph
+    register_onnx_operator static_value substitute tflite_operators to_tflite usable_cores workload_graph
 """
 OPERATORS = """
     Abs Activation Addition ArgMinMax BatchMatMul BatchNormalization BatchToSpaceNd Bitcast BroadcastTo Cast

@@ -86,7 +86,7 @@ def test_threads_follow_the_work_and_are_timed_where_it_does_not_decide(monkeypa
         return lambda x: count
 
     loaded, seconds = [], {1: 1.0, 2: 0.6, 4: 0.5, 8: 0.49}
-    monkeypatch.setattr(threads, "usable_cores", lambda: 12)
+    monkeypatch.setattr(nw, "usable_cores", lambda: 12)
     monkeypatch.setattr(threads, "repeat", lambda run, **_: [seconds[run()]])
     assert threads.with_best_threads(dense(rows, 64), load)(None) == chosen
     assert loaded == tried
@@ -94,7 +94,7 @@ def test_threads_follow_the_work_and_are_timed_where_it_does_not_decide(monkeypa
 
 def test_threads_respect_the_affinity():
     program = "import os; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])\n"
-    assert python(program + "from nnworkloads_litert import threads; print(threads.usable_cores())").stdout == "1\n"
+    assert python(program + "import nnworkloads as nw; print(nw.usable_cores())").stdout == "1\n"
 
 
 def test_a_quantised_softmax_on_xnnpack_says_that_it_runs_in_float():

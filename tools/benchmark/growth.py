@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 import nnworkloads as nw
-from nnworkloads_litert.threads import usable_cores
 from tools.benchmark.measure import Row, peak_memory, race
 from tools.benchmark.models import FOLDER, tflite_models
 
@@ -55,7 +54,7 @@ def memory() -> Iterator[Row]:
         ports = [(array.shape, array.dtype.name) for array in nw.random_inputs(nw.load(path)).values()]
         zeros = f"[numpy.zeros(*port) for port in {ports}]"
         ours = f"import numpy, nnworkloads as nw; nw.compile(nw.load({str(path)!r})).run({zeros})"
-        peer = f"from tools.benchmark.peers import litert; litert({str(path)!r}, threads={usable_cores()})()"
+        peer = f"from tools.benchmark.peers import litert; litert({str(path)!r}, threads={nw.usable_cores()})()"
         yield race("peak", path.stem, peak_memory(ours), {"LiteRT": peak_memory(peer)}, 1, "MB")
     session = nw.compile(nw.load(FOLDER / "tiny_anomaly_int8.tflite"))
     x = np.zeros((1, 640), np.int8)

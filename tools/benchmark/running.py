@@ -7,12 +7,11 @@ from pathlib import Path
 from typing import Any
 
 import nnworkloads as nw
-from nnworkloads_litert.threads import usable_cores
 from tools.benchmark import peers
 from tools.benchmark.measure import Row, Sample, race, timed
 from tools.benchmark.models import is_cnn, onnx_inputs, onnx_models, tflite_models
 
-THREADS = sorted({min(2**power, usable_cores()) for power in range(6)})
+THREADS = sorted({min(2**power, nw.usable_cores()) for power in range(6)})
 
 
 def _tflite(wanted: Callable[[nw.Graph], bool] = lambda _: True) -> Iterator[tuple[Path, nw.Graph, dict[str, Any]]]:

@@ -1,6 +1,5 @@
 """Runs a level of the suite on several workers."""
 
-import os
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
@@ -14,6 +13,7 @@ from nnworkloads.conformance.reporting.report import FAILURES, Group, Run, failu
 from nnworkloads.conformance.running.worker import Patience, Task, Worker
 from nnworkloads.conformance.shrinking import shrink
 from nnworkloads.dispatch.backend import Backend
+from nnworkloads.dispatch.cores import usable_cores
 
 Progress = Callable[[str, int, int | None], None]  # The stage, how much of it is done, and of how much.
 
@@ -22,7 +22,7 @@ SHRINKING_SECONDS = {Level.QUICK: 15.0, Level.STANDARD: 120.0, Level.DEEP: 300.0
 
 @contextmanager
 def workers(backend: str | Backend, jobs: int | None, threads: int, timeout: float | None) -> Iterator[list[Worker]]:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = usable_cores()
     patience = Patience(timeout)
     with ExitStack() as stack:
         count = jobs or max(cores // threads, 1)
