@@ -10,6 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+from hypothesis import settings
+
+settings.load_profile("ci")  # Seeded and untimed. `--hypothesis-profile=default` explores further.
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 SWIFTSHADER = Path("/usr/lib/chromium/vk_swiftshader_icd.json")
