@@ -1,4 +1,4 @@
-"""Static layers as simpler ones with the same results, for an engine that lacks them."""
+"""Static layers as simpler ones with the same results but for rounding, for an engine that lacks them."""
 
 import math
 from collections.abc import Callable, Iterable, Sequence
@@ -11,6 +11,7 @@ from nnworkloads.descriptors.base import QueueDescriptor
 from nnworkloads.descriptors.conversion import QuantizeQueueDescriptor, Rounding
 from nnworkloads.descriptors.joining import ConcatQueueDescriptor, PadQueueDescriptor
 from nnworkloads.descriptors.matmul import FullyConnectedQueueDescriptor
+from nnworkloads.descriptors.options import FusedActivation
 from nnworkloads.descriptors.pooling import Pooling2dQueueDescriptor
 from nnworkloads.descriptors.recurrent import BIASES, GATES, ActivatedLstm
 from nnworkloads.descriptors.reshaping import ReshapeQueueDescriptor, TransposeQueueDescriptor
@@ -25,7 +26,6 @@ from nnworkloads.shapes.dtypes import FLOATS
 _JOINED_AT_ONCE = 4
 _MOST_COPIES = 256
 _MOST_UNROLLED_STEPS = 128  # Each step is a dozen layers to compile.
-_LSTM_CLAMPS = {"relu": (0, math.inf), "relu_n1_to_1": (-1, 1), "relu6": (0, 6)}
 
 
 class _Parts:
@@ -49,11 +49,9 @@ class _Parts:
         return results
 
     def activated(self, x: Tensor, function: str) -> Tensor:
-        if function in _LSTM_CLAMPS:
-            return self.clamped(x, *_LSTM_CLAMPS[function])
-        return (
-            x if function == "none" else self.add(ActivationQueueDescriptor(function=ActivationFunction(function)), [x])
-        )
+        if function in ("tanh", "sigmoid"):
+            return self.add(ActivationQueueDescriptor(function=ActivationFunction(function)), [x])
+        return x if function == "none" else self.clamped(x, *FusedActivation(function).range)
 
     def clamped(self, x: Tensor, low: float, high: float) -> Tensor:
         """Bounds of 0 and 0 are none, as an LSTM writes it."""
